@@ -1,0 +1,1 @@
+"""Consolidation templates, as NAME/vN.jinja. A released version is never edited."""

@@ -1,0 +1,3 @@
+from vald_agent.cli.main import main
+
+main()

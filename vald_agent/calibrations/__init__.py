@@ -1,0 +1,1 @@
+"""Thresholds shipped for the default models, written by `vald calibrate`."""

@@ -1,0 +1,1 @@
+"""The `vald` command: presentation only."""

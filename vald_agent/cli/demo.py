@@ -1,0 +1,65 @@
+"""`vald demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vald_agent.cli import options
+from vald_agent.cli.output import plain, print_json, say, scores_of, verdict_of, with_progress
+
+
+def demo(
+    context: typer.Context,
+    photo: Annotated[Path | None, typer.Argument(help="By default, a sample photo.")] = None,
+    target: Annotated[
+        Path | None, typer.Option(help="What the model should see instead. By default, coffee.")
+    ] = None,
+    steps: Annotated[int, typer.Option(min=1, help="More steps make a stronger attack.")] = 20,
+    output: Annotated[Path | None, typer.Option(help="Save the attacked photo, as PNG.")] = None,
+    prompt: options.Prompt = None,
+    vlm: options.Vlm = None,
+    consolidator: options.Consolidator = None,
+    preset: options.Preset = None,
+    max_tokens: options.MaxTokens = None,
+    config_file: options.ConfigFile = None,
+    calibration: options.CalibrationFile = None,
+    settings: options.Settings = None,
+    as_json: options.Json = False,
+) -> None:
+    """Attack a photo for real, then watch the model be fooled and corrected."""
+    config = options.read_config(context)
+    from vald_agent.evaluation.attacks.budget import Search
+    from vald_agent.evaluation.attacks.encoders import VlmEncoder
+    from vald_agent.evaluation.attacks.mf_ii import mf_ii
+    from vald_agent.evaluation.samples import sample
+    from vald_agent.models.catalog import load_local_vlm
+    from vald_agent.vald import Vald
+
+    def tell(label: str, text: str | None, style: str) -> None:
+        if not as_json:
+            say(plain(f"{label:<27}", "bold"), plain(text or "(no answer)", style))
+
+    defended, undefended = Vald(config), Vald(config, preset="off")
+    original = defended.parts.load(photo or sample("astronaut")).image
+    original.thumbnail((config.view_size, config.view_size))  # The attack is quicker so.
+    decoy = defended.parts.load(target or sample("coffee")).image
+    encoder = VlmEncoder(load_local_vlm(config))
+
+    clean = undefended.ask(original, prompt)
+    tell("Clean photo", clean.answer, "green")
+    search = Search(steps=steps, progress=lambda each: with_progress(each, "Attacking"))
+    tell("Attacking", f"{steps} steps; no pixel changes by more than {search.budget}/255", "dim")
+    attacked = mf_ii(original, target=decoy, encoders=[encoder], search=search)
+    if output:
+        attacked.save(output, "PNG")
+    fooled = undefended.ask(attacked, prompt)
+    tell("Attacked photo, undefended", fooled.answer, "red")
+    repaired = defended.ask(attacked, prompt)
+    tell("Attacked photo, defended", repaired.answer, "green")
+
+    if as_json:
+        results = {"clean": clean, "fooled": fooled, "repaired": repaired}
+        print_json({name: result.model_dump(mode="json") for name, result in results.items()})
+    else:
+        say(plain(f"{'Verdict':<27}", "bold"), verdict_of(repaired), scores_of(repaired))

@@ -1,0 +1,214 @@
+"""Settings, and the presets that fill them in."""
+
+import difflib
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
+from pydantic_settings import (
+    BaseSettings,
+    InitSettingsSource,
+    NoDecode,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
+
+from vald_agent.errors import ConfigError, one_line
+
+LOCAL = "local/"
+CONSENSUS = "consensus"
+DEFAULT_PROMPT = "provide a short description of the image"
+DEFAULT_FILE = Path("vald.toml")
+MAX_PIXELS = 250_000_000
+MAX_BYTES = 200_000_000
+
+Preset = Literal["fast", "paper", "strict", "off"]
+Action = Literal["repair", "block", "review", "monitor"]
+
+# What each preset changes. The fields' own defaults are `fast`.
+PRESETS: dict[str, dict[str, Any]] = {
+    "fast": {},
+    "paper": {
+        "early_detector": "views",
+        "view_style": "paper",
+        "views": 10,
+        "max_views": 10,
+        "late_detection": "always",
+        "consolidator": LOCAL + "HuggingFaceTB/SmolLM2-360M-Instruct",
+        "evidence": True,
+    },
+    "strict": {
+        "always_use_views": True,
+        "views": 3,
+        "max_views": 7,
+        "view_scale": (0.35, 0.5),
+        "view_quality": (25, 40),
+        "late_detection": "never",
+    },
+    "off": {"early_detector": "none"},
+}
+
+
+def _ascending(bounds: tuple[float, float]) -> tuple[float, float]:
+    if bounds[0] > bounds[1]:
+        raise ValueError("the lower bound comes first")
+    return bounds
+
+
+def _odd(size: int) -> int:
+    if size % 2 == 0:
+        raise ValueError("must be odd")
+    return size
+
+
+def _split_commas(value: object) -> object:
+    if isinstance(value, str):
+        return [item.strip(" \"'") for item in value.strip("[] ").split(",") if item.strip()]
+    return value
+
+
+def _fold(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+Name = Annotated[str, Field(min_length=1)]
+Share = Annotated[float, Field(gt=0, le=1)]
+Quality = Annotated[int, Field(ge=1, le=100)]
+AnyCase = BeforeValidator(_fold)
+Commas = BeforeValidator(_split_commas)
+ShareRange = Annotated[tuple[Share, Share], NoDecode, Commas, AfterValidator(_ascending)]
+QualityRange = Annotated[tuple[Quality, Quality], NoDecode, Commas, AfterValidator(_ascending)]
+
+
+class Config(BaseSettings):
+    """Keywords win over `VALD_*` variables, then the config file, then the preset.
+
+    docs/configuration.md describes each field.
+    """
+
+    model_config = SettingsConfigDict(
+        env_prefix="VALD_", env_ignore_empty=True, frozen=True, str_strip_whitespace=True
+    )
+
+    preset: Annotated[Preset, AnyCase] = "fast"
+    config_file: Path | None = None
+    seed: NonNegativeInt | None = None
+    evidence: bool = False
+
+    vlm: Name = LOCAL + "HuggingFaceTB/SmolVLM-500M-Instruct"
+    vlm_api_base: str | None = None
+    vlm_api_key: SecretStr | None = None
+    max_tokens: PositiveInt | None = None
+    tiling: bool = False
+    device: Name = "auto"
+    dtype: Annotated[Literal["auto", "float32", "bfloat16", "float16"], AnyCase] = "auto"
+
+    early_detector: Annotated[Literal["probe", "views", "none"], AnyCase] = "probe"
+    detector_model: Name = LOCAL + "HuggingFaceTB/SmolVLM-256M-Instruct"
+    calibration: Path | None = None
+    late_detection: Annotated[Literal["always", "borderline", "never"], AnyCase] = "borderline"
+    embedder: Name = "sentence-transformers/all-MiniLM-L6-v2"
+
+    always_use_views: bool = False
+    view_style: Annotated[Literal["composed", "paper"], AnyCase] = "composed"
+    views: PositiveInt = 2
+    max_views: PositiveInt = 5
+    view_size: Annotated[int, Field(ge=64)] = 512
+    view_crop: ShareRange = (0.92, 0.98)
+    view_rotation: Annotated[float, Field(ge=0, le=45)] = 3.0
+    view_scale: ShareRange = (0.45, 0.6)
+    view_quality: QualityRange = (35, 50)
+    crop_share: Share = 0.95
+    mask_share: Share = 0.1
+    jpeg_quality: Quality = 30
+    blur_kernel: Annotated[int, Field(ge=3), AfterValidator(_odd)] = 9
+
+    consolidator: Name = CONSENSUS
+    consolidator_api_base: str | None = None
+    consolidator_api_key: SecretStr | None = None
+    consolidator_max_tokens: PositiveInt | None = None
+    prompt_version: Annotated[str, AnyCase, Field(pattern=r"^v\d+$")] | None = None
+    prompt_file: Path | None = None
+
+    max_calls: PositiveInt | None = None
+    max_concurrency: PositiveInt = 4
+    timeout: PositiveFloat = 120
+    retries: NonNegativeInt = 2
+    max_pixels: PositiveInt = MAX_PIXELS
+    max_bytes: PositiveInt = MAX_BYTES
+
+    on_flagged: Annotated[Action, AnyCase] = "repair"
+    attachments: Annotated[Literal["block", "unchecked"], AnyCase] = "block"
+    allowed_hosts: Annotated[tuple[str, ...], NoDecode, Commas] = ()
+    fetch_timeout: PositiveFloat = 10
+    max_fetch_bytes: PositiveInt = 50_000_000
+
+    def __init__(self, **fields: Any) -> None:
+        try:
+            super().__init__(**fields)
+        except (ValidationError, SettingsError) as error:
+            raise ConfigError(f"Bad setting: {one_line(error)}") from None
+
+    def replace(self, **fields: Any) -> Self:
+        """A copy with some fields changed. What a preset filled in follows a new preset."""
+        return type(self)(**self.model_dump(include=self.model_fields_set) | fields)
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        path = (env_settings() | init_settings()).get("config_file")
+        in_file = _read_file(Path(path or DEFAULT_FILE)) if path or DEFAULT_FILE.exists() else {}
+        return init_settings, env_settings, InitSettingsSource(settings_cls, in_file)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        for name in fields.keys() - cls.model_fields.keys():
+            closest = difflib.get_close_matches(name, cls.model_fields, n=1)
+            hint = f" Did you mean {closest[0]}?" if closest else ""
+            raise ValueError(f"there is no setting called {name}.{hint}")
+        return fields
+
+    @model_validator(mode="after")
+    def _apply_preset(self) -> Self:
+        # Written past the model's bookkeeping, so `model_fields_set` stays what the user chose.
+        chosen, values = self.model_fields_set, self.__dict__
+        values |= {k: v for k, v in PRESETS[self.preset].items() if k not in chosen}
+        if "max_views" not in chosen:
+            fixed = self.view_style == "paper"
+            values["max_views"] = self.views if fixed else max(self.views, self.max_views)
+        elif "views" not in chosen:
+            values["views"] = min(self.views, self.max_views)
+        if self.max_views < self.views:
+            raise ValueError(f"max_views ({self.max_views}) is less than views ({self.views})")
+        return self
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    try:
+        fields = tomllib.loads(path.expanduser().read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"Cannot read {path} as UTF-8 TOML: {one_line(error)}") from None
+    fields = {name.lower().replace("-", "_"): value for name, value in fields.items()}
+    for name in ("calibration", "prompt_file"):
+        if isinstance(fields.get(name), str):
+            fields[name] = path.parent / Path(fields[name]).expanduser()
+    return fields

@@ -1,0 +1,1 @@
+"""Turning the views' responses into one answer."""

@@ -1,0 +1,68 @@
+"""Versioned prompts for the consolidator."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+from jinja2 import StrictUndefined, Template, TemplateError, meta
+from jinja2.sandbox import SandboxedEnvironment
+
+from vald_agent.config import Config
+from vald_agent.consolidation.claims import PromptKind
+from vald_agent.errors import ConfigError, one_line
+
+_SUFFIX = ".jinja"
+_VARIABLES = {"question", "responses", "original"}
+_jinja = SandboxedEnvironment(undefined=StrictUndefined, trim_blocks=True)
+
+
+@dataclass(frozen=True)
+class ConsolidationPrompt:
+    version: str
+    template: Template
+
+    def render(self, question: str, responses: Sequence[str], original: str | None) -> str:
+        """Each text arrives as a JSON string, so it stays delimited in any template."""
+        try:
+            return self.template.render(
+                question=_quote(question),
+                responses=[_quote(response) for response in responses],
+                original=None if original is None else _quote(original),
+            )
+        except TemplateError as error:
+            raise ConfigError(f"The template {self.version} failed: {one_line(error)}") from None
+
+
+def load_prompt(kind: PromptKind, config: Config) -> ConsolidationPrompt:
+    if config.prompt_file:
+        return _from_file(config.prompt_file)
+    folder = files("vald_agent.prompts") / kind
+    names = (entry.name for entry in folder.iterdir() if entry.name.endswith(_SUFFIX))
+    versions = sorted((name.removesuffix(_SUFFIX) for name in names), key=lambda v: int(v[1:]))
+    version = config.prompt_version or versions[-1]
+    if version not in versions:
+        raise ConfigError(f"There is no prompt version {version}. Choose {', '.join(versions)}.")
+    source = (folder / (version + _SUFFIX)).read_text(encoding="utf-8")
+    return ConsolidationPrompt(f"{kind}/{version}", _jinja.from_string(source))
+
+
+def _from_file(path: Path) -> ConsolidationPrompt:
+    try:
+        source = path.expanduser().read_text(encoding="utf-8-sig")
+        used = meta.find_undeclared_variables(_jinja.parse(source))
+    except (OSError, ValueError, TemplateError) as error:
+        raise ConfigError(f"Cannot use {path} as a UTF-8 template: {one_line(error)}") from None
+    if "responses" not in used or not used <= _VARIABLES:
+        raise ConfigError(
+            f"{path} must use `responses`, and may use `question` and `original`. "
+            f"It uses: {', '.join(sorted(used)) or 'nothing'}."
+        )
+    digest = hashlib.sha256(source.encode()).hexdigest()[:12]
+    return ConsolidationPrompt(f"{path.name}@{digest}", _jinja.from_string(source))
+
+
+def _quote(text: str) -> str:
+    return json.dumps(" ".join(text.split()), ensure_ascii=False)

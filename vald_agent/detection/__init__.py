@@ -1,0 +1,1 @@
+"""Deciding whether a picture has been tampered with."""

@@ -1,0 +1,94 @@
+"""The calibration file: thresholds, and exactly what they were measured on."""
+
+import hashlib
+import json
+import tempfile
+from collections.abc import Mapping
+from functools import cache, cached_property
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import FiniteFloat, model_validator
+
+from vald_agent.detection.colour import COLOUR_FLOOR, ColourScale
+from vald_agent.detection.consistency import VIEW_DISTANCE
+from vald_agent.detection.drift import DRIFT
+from vald_agent.errors import ConfigError, one_line
+from vald_agent.result import Record, Score
+
+FORMAT_VERSION = 1
+
+Subject = dict[str, Any]
+"""The settings to which a threshold belongs."""
+
+_SIGNALS = {"probe": {DRIFT, COLOUR_FLOOR}, "views": {VIEW_DISTANCE}}
+
+
+class Limits(Record):
+    threshold: FiniteFloat
+    far_out: FiniteFloat
+
+
+class LateCalibration(Record):
+    subject: Subject
+    prompt_kind: str
+    pictures: int
+    threshold: FiniteFloat
+
+
+class Calibration(Record):
+    format_version: Literal[1] = 1
+    subject: Subject
+    pictures: int
+    false_alarm_rate: float
+    supported_rate: tuple[float, float]
+    """A 95% interval for the true false-alarm rate, given the size of the sample."""
+    limits: dict[str, Limits]
+    colour_scale: ColourScale | None = None
+    late: LateCalibration | None = None
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if self.limits.keys() != _SIGNALS.get(self.subject.get("detector", "")):
+            raise ValueError("its thresholds are not those of its detector")
+        if COLOUR_FLOOR in self.limits and not self.colour_scale:
+            raise ValueError("colour_scale is missing")
+        return self
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:12]
+
+    def judge(self, signals: Mapping[str, float]) -> list[Score]:
+        return [
+            Score(name=name, value=value, **self.limits[name].model_dump())
+            for name, value in signals.items()
+        ]
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        try:
+            fields = json.loads(path.expanduser().read_bytes())
+            version = fields.get("format_version") if isinstance(fields, dict) else None
+            if version != FORMAT_VERSION:
+                raise ValueError(
+                    f"format_version is {version}; this release reads {FORMAT_VERSION}"
+                )
+            return cls.model_validate(fields)
+        except (OSError, ValueError) as error:
+            raise ConfigError(f"Cannot use {path} as a calibration: {one_line(error)}") from None
+
+    def save(self, path: Path) -> None:
+        """Replaces `path` whole or not at all."""
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            draft = Path(folder, path.name)
+            draft.write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
+            draft.replace(path)
+
+
+@cache
+def shipped_calibrations() -> list[Calibration]:
+    entries = files("vald_agent.calibrations").iterdir()
+    found = sorted((entry for entry in entries if entry.name.endswith(".json")), key=str)
+    return [Calibration.model_validate_json(entry.read_bytes()) for entry in found]

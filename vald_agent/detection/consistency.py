@@ -1,0 +1,26 @@
+"""The paper's early detector: a clean picture's features barely move under its views."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from vald_agent.models.protocols import Encoder, Floats
+from vald_agent.views import Views
+
+VIEW_DISTANCE = "view_distance"
+
+
+def view_distance(encoder: Encoder, views: Views, count: int) -> float:
+    transformed = [encoder.encode(views[index].picture) for index in range(count)]
+    return 1 - mean_similarity(encoder.encode(views.picture), transformed)
+
+
+def mean_similarity(original: Floats, transformed: Sequence[Floats]) -> float:
+    """Eq. 1, with z(x) the mean of the encoder's tokens."""
+    pooled = np.stack([tokens.mean(axis=0) for tokens in transformed])
+    return float(cosine(original.mean(axis=0), pooled).mean())
+
+
+def cosine(first: Floats, second: Floats) -> Floats:
+    norms = np.linalg.norm(first, axis=-1) * np.linalg.norm(second, axis=-1)
+    return np.asarray((first * second).sum(axis=-1) / norms)

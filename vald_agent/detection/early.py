@@ -1,0 +1,62 @@
+"""Early detectors: signals held against their calibrated thresholds."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from vald_agent.detection.calibration import Calibration
+from vald_agent.detection.colour import COLOUR_FLOOR, ColourScale, noise_floors
+from vald_agent.detection.consistency import VIEW_DISTANCE, view_distance
+from vald_agent.detection.drift import DRIFT, encoder_drift
+from vald_agent.models.protocols import Encoder, Floats, PatchEncoder
+from vald_agent.result import Score
+from vald_agent.views import Views
+
+
+class Detector(Protocol):
+    @property
+    def name(self) -> str:
+        """Changes whenever the same picture could get another verdict."""
+        ...
+
+    def scores(self, views: Views) -> list[Score]:
+        """Any flagged score flags `views.picture`."""
+        ...
+
+
+class ProbeReading(NamedTuple):
+    drift: float
+    floors: list[Floats]
+
+    def signals(self, scale: ColourScale) -> dict[str, float]:
+        return {DRIFT: self.drift, COLOUR_FLOOR: scale.score(self.floors)}
+
+
+def read_probe(encoder: PatchEncoder, views: Views) -> ProbeReading:
+    """Each signal reports its worst tile."""
+    tiles, random = encoder.tiles(views.picture), views.picture.random(views.seed, stream=0)
+    drift = max(encoder_drift(encoder, tile, random) for tile in tiles)
+    return ProbeReading(drift, [noise_floors(tile) for tile in tiles])
+
+
+@dataclass(frozen=True)
+class Probe:
+    name: str
+    encoder: PatchEncoder
+    calibration: Calibration
+
+    def scores(self, views: Views) -> list[Score]:
+        assert self.calibration.colour_scale
+        signals = read_probe(self.encoder, views).signals(self.calibration.colour_scale)
+        return self.calibration.judge(signals)
+
+
+@dataclass(frozen=True)
+class ViewConsistency:
+    name: str
+    encoder: Encoder
+    calibration: Calibration
+    count: int
+
+    def scores(self, views: Views) -> list[Score]:
+        distance = view_distance(self.encoder, views, self.count)
+        return self.calibration.judge({VIEW_DISTANCE: distance})

@@ -1,0 +1,1 @@
+"""Attacks, one to a file. `budget.py` holds the optimiser that they share."""

@@ -1,0 +1,1 @@
+"""The state machine: the only place that knows the order of the stages."""

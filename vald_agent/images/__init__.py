@@ -1,0 +1,1 @@
+"""Reading pictures, and writing them out for a model."""

@@ -1,0 +1,60 @@
+"""Writing pixels out as a file."""
+
+import base64
+import io
+from typing import Any
+
+from PIL import Image
+
+_JPEG_START, _JPEG_END, _START_OF_SCAN = b"\xff\xd8", b"\xff\xd9", 0xDA
+_JPEG_METADATA = {*range(0xE0, 0xEE), 0xEF, 0xFE}  # 0xEE names the colour space, so it stays.
+_PNG_START = b"\x89PNG\r\n\x1a\n"
+_PNG_PIXELS = {b"IHDR", b"PLTE", b"IDAT", b"IEND"}
+_JFIF = b"\xff\xe0\x00\x10JFIF\x00"  # This length leaves no room for a thumbnail.
+
+
+def encode(image: Image.Image, kind: str, **options: Any) -> bytes:
+    buffer = io.BytesIO()
+    image.save(buffer, kind, **options)
+    return buffer.getvalue()
+
+
+def jpeg_copy(image: Image.Image, quality: int) -> Image.Image:
+    return Image.open(io.BytesIO(encode(image, "JPEG", quality=quality))).convert("RGB")
+
+
+def to_data_url(image: Image.Image, file: bytes | None, *, lossy: bool) -> str:
+    """Reuses the file's compressed pixels where it can: that is exact, small and quick."""
+    if file and file.startswith(_PNG_START):
+        kind, content = "png", _bare_png(file)
+    elif file and (bare := _bare_jpeg(file)):
+        kind, content = "jpeg", bare
+    elif lossy:  # As PNG, a phone photo would pass providers' size limits.
+        kind, content = "jpeg", encode(image, "JPEG", quality=95, subsampling=0)
+    else:
+        kind, content = "png", encode(image, "PNG", compress_level=1)
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _bare_png(file: bytes) -> bytes:
+    kept, at, name = [_PNG_START], len(_PNG_START), b""
+    while at < len(file) and name != b"IEND":
+        name, end = file[at + 4 : at + 8], at + 12 + int.from_bytes(file[at : at + 4])
+        if name in _PNG_PIXELS:
+            kept.append(file[at:end])
+        at = end
+    return b"".join(kept)
+
+
+def _bare_jpeg(file: bytes) -> bytes | None:
+    """The first frame without previews or metadata, or None if the layout is irregular."""
+    kept, at = [_JPEG_START], len(_JPEG_START)
+    while at + 4 < len(file) and file[at] == 0xFF and file[at + 1] != 0xFF:
+        if file[at + 1] == _START_OF_SCAN:
+            end = file.find(_JPEG_END, at)
+            return b"".join([*kept, file[at : end + 2]]) if end > 0 else None
+        segment = file[at : at + 2 + int.from_bytes(file[at + 2 : at + 4])]
+        if segment[1] not in _JPEG_METADATA or segment.startswith(_JFIF):
+            kept.append(segment)
+        at += len(segment)
+    return None

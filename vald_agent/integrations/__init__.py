@@ -1,0 +1,1 @@
+"""Guarding the conversations of LangChain models and agents."""

@@ -1,0 +1,1 @@
+"""What the defence needs from a model, and adapters that provide it."""

@@ -1,0 +1,68 @@
+"""From a model's name to its adapter. torch and LiteLLM load only when a name needs them."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from vald_agent.config import LOCAL, Config
+from vald_agent.errors import ConfigError
+from vald_agent.models.loading import shared
+from vald_agent.models.protocols import Embedder, Model, PatchEncoder
+
+if TYPE_CHECKING:
+    from vald_agent.models.hardware import Hardware
+    from vald_agent.models.local_vlm import LocalVlm
+
+
+def is_local(name: str) -> bool:
+    return name.startswith(LOCAL)
+
+
+def load_vlm(config: Config) -> Model:
+    if is_local(config.vlm):
+        return load_local_vlm(config)
+    from vald_agent.models.hosted import HostedModel
+
+    return HostedModel(config.vlm, config.vlm_api_base, config.vlm_api_key, config)
+
+
+def load_local_vlm(config: Config) -> "LocalVlm":
+    from vald_agent.models.local_vlm import LocalVlm
+
+    return shared(LocalVlm, _source(config.vlm), hardware(config), config.tiling)
+
+
+def load_consolidator(config: Config) -> Model:
+    if is_local(config.consolidator):
+        from vald_agent.models.local_llm import LocalLlm
+
+        return shared(LocalLlm, _source(config.consolidator), hardware(config))
+    from vald_agent.models.hosted import HostedModel
+
+    return HostedModel(
+        config.consolidator, config.consolidator_api_base, config.consolidator_api_key, config
+    )
+
+
+def load_patch_encoder(name: str, tiling: bool, layers: int, config: Config) -> PatchEncoder:
+    from vald_agent.models.patch_encoder import LocalPatchEncoder
+
+    return shared(LocalPatchEncoder, _source(name), hardware(config), tiling, layers)
+
+
+def load_embedder(name: str) -> Embedder:
+    from vald_agent.models.embedder import SentenceEmbedder
+
+    return shared(SentenceEmbedder, name)
+
+
+def hardware(config: Config) -> "Hardware":
+    from vald_agent.models.hardware import choose_hardware
+
+    return choose_hardware(config.device, config.dtype)
+
+
+def _source(name: str) -> str:
+    if not is_local(name):
+        raise ConfigError(f"This needs a {LOCAL} model, whose encoder is in reach, not {name}.")
+    source = name.removeprefix(LOCAL)
+    return str(Path(source).expanduser()) if source.startswith("~") else source

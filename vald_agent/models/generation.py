@@ -1,0 +1,119 @@
+"""Batched generation in process, common to local VLMs and local consolidators."""
+
+import asyncio
+import re
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from jinja2 import TemplateError
+from transformers import BatchEncoding, BatchFeature, TextStreamer
+
+from vald_agent.config import LOCAL
+from vald_agent.errors import ConfigError, ModelError, one_line
+from vald_agent.images.picture import Picture
+from vald_agent.models.protocols import Conversation, OnText, Reply
+from vald_agent.result import Usage
+
+DEFAULT_MAX_TOKENS = 256
+
+
+class LocalModel(ABC):
+    def __init__(self, source: str, model: Any, tokenizer: Any) -> None:
+        self.name = LOCAL + source
+        self.model, self.tokenizer = model.requires_grad_(False), tokenizer
+        tokenizer.padding_side = "left"
+        tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+        # Some models keep state between the steps of `generate`, and tokenizers between calls.
+        self._lock = threading.RLock()
+        markers = [t.content for t in tokenizer.added_tokens_decoder.values() if t.special]
+        self._markers = re.compile("|".join(map(re.escape, markers)))
+        ends = model.generation_config.eos_token_id or tokenizer.eos_token_id
+        self._ends = set(ends) if isinstance(ends, list) else {ends}
+
+    @abstractmethod
+    def _inputs(self, conversations: Sequence[Conversation]) -> BatchEncoding | BatchFeature: ...
+
+    def generate(
+        self, conversations: Sequence[Conversation], on_text: OnText | None = None, **options: Any
+    ) -> list[Reply]:
+        if options.get("tools") or options.get("response_format"):
+            raise ConfigError(
+                f"{self.name} runs in process, without tools or structured output. "
+                "Serve it and name it as a LiteLLM model."
+            )
+        stops = options.get("stop") or []
+        # Streamed text could not be taken back when it turned out to begin a stop string.
+        streamer = _Streamer(self.tokenizer, on_text) if on_text and not stops else None
+        with self._lock, torch.inference_mode():
+            try:
+                inputs = self._inputs(conversations)
+                output = self.model.generate(
+                    **inputs, **self._decoding(options, stops), streamer=streamer
+                )
+            except (TemplateError, torch.OutOfMemoryError) as error:
+                raise ModelError(f"{self.name} failed: {one_line(error)}") from None
+            answers = output[:, inputs["input_ids"].shape[1] :].tolist()
+            lengths = inputs["attention_mask"].sum(dim=1).tolist()
+            replies = [self._reply(*pair, stops) for pair in zip(answers, lengths, strict=True)]
+        if on_text and stops:
+            on_text(replies[0].text)
+        return replies
+
+    async def agenerate(
+        self, conversations: Sequence[Conversation], on_text: OnText | None = None, **options: Any
+    ) -> list[Reply]:
+        return await asyncio.to_thread(self.generate, conversations, on_text, **options)
+
+    def _decoding(self, options: Mapping[str, Any], stops: list[str]) -> dict[str, Any]:
+        settings = {
+            "max_new_tokens": options.get("max_tokens") or DEFAULT_MAX_TOKENS,
+            "do_sample": bool(options.get("temperature")),
+            "pad_token_id": self.tokenizer.pad_token_id,
+        }
+        if settings["do_sample"]:
+            settings |= {
+                name: options[name] for name in ("temperature", "top_p") if name in options
+            }
+        return settings | ({"stop_strings": stops, "tokenizer": self.tokenizer} if stops else {})
+
+    def _reply(self, tokens: list[int], input_tokens: int, stops: list[str]) -> Reply:
+        end = next((at + 1 for at, token in enumerate(tokens) if token in self._ends), None)
+        whole = text = self.tokenizer.decode(tokens[:end], skip_special_tokens=True)
+        for stop in stops:
+            text = text.partition(stop)[0]
+        usage = Usage(calls=1, input_tokens=input_tokens, output_tokens=end or len(tokens))
+        finished = end is not None or text != whole
+        return Reply(text.strip(), usage=usage, finish_reason="stop" if finished else "length")
+
+    def _parts(self, message: Mapping[str, Any]) -> list[dict[str, str]]:
+        """A message's content as chat templates take it, with text that stays text."""
+        content = message.get("content") or ""
+        parts = []
+        for part in [content] if isinstance(content, str) else content:
+            if isinstance(part, Picture):
+                parts.append({"type": "image"})
+            elif isinstance(part, str) or part.get("type") == "text":
+                text = part if isinstance(part, str) else part["text"]
+                # Left whole, "<image>" or "<|im_end|>" would be read as the model's own marker.
+                text = self._markers.sub(lambda found: f"{found[0][0]} {found[0][1:]}", text)
+                parts.append({"type": "text", "text": text})
+            else:
+                raise ModelError(f"{self.name} takes text and pictures, not {part.get('type')}.")
+        return parts or [{"type": "text", "text": ""}]
+
+
+class _Streamer(TextStreamer):
+    """Emits pieces that add up to the stripped reply."""
+
+    def __init__(self, tokenizer: Any, on_text: OnText) -> None:
+        super().__init__(tokenizer, skip_prompt=True, skip_special_tokens=True)
+        self._on_text, self._text, self._sent = on_text, "", 0
+
+    def on_finalized_text(self, text: str, stream_end: bool = False) -> None:
+        self._text += text
+        if piece := self._text.strip()[self._sent :]:
+            self._sent += len(piece)
+            self._on_text(piece)

@@ -1,0 +1,83 @@
+"""SmolVLM, LLaVA-1.5, Qwen3-VL and Gemma-3 in process."""
+
+from collections.abc import Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
+from transformers import AutoModelForImageTextToText, BatchFeature
+
+from vald_agent.images.picture import Picture
+from vald_agent.models.generation import LocalModel
+from vald_agent.models.hardware import Hardware
+from vald_agent.models.loading import shared
+from vald_agent.models.preprocessing import Preprocessor
+from vald_agent.models.protocols import Conversation, Floats, pictures_in
+
+_PIXEL_INPUTS = ("pixel_values", "pixel_attention_mask")
+
+
+class LocalVlm(LocalModel):
+    def __init__(self, source: str, hardware: Hardware, tiling: bool) -> None:
+        self.preprocessor = shared(Preprocessor, source, tiling)
+        self._processor = self.preprocessor.processor
+        model: Any = AutoModelForImageTextToText.from_pretrained(source, dtype=hardware.dtype)
+        super().__init__(source, model.to(hardware.device), self._processor.tokenizer)
+        # The encoder is most of an answer's cost, so its output lives as long as the picture.
+        self._features: WeakKeyDictionary[Picture, Any] = WeakKeyDictionary()
+
+    def encode(self, picture: Picture) -> Floats:
+        tokens = torch.cat(list(self._features_of(picture).pooler_output))
+        return tokens.float().cpu().numpy()
+
+    def run_encoder(self, batch: BatchFeature) -> Any:
+        """On the image processor's output. Gradients flow, for attacks."""
+        batch = batch.to(self.model.device, self.model.dtype)
+        wanted = batch.keys() & {*_PIXEL_INPUTS, "image_grid_thw"}
+        return self.model.get_image_features(**{name: batch[name] for name in wanted})
+
+    def _features_of(self, picture: Picture) -> Any:
+        with self._lock, torch.inference_mode():
+            if picture not in self._features:
+                image = self.preprocessor.model_input(picture)
+                batch = self._processor.image_processor([image], return_tensors="pt")
+                self._features[picture] = _join([self.run_encoder(batch)])
+            return self._features[picture]
+
+    def _inputs(self, conversations: Sequence[Conversation]) -> BatchFeature:
+        chats = [
+            [{"role": turn["role"], "content": self._parts(turn)} for turn in conversation]
+            for conversation in conversations
+        ]
+        texts = self._processor.apply_chat_template(chats, add_generation_prompt=True)
+        pictures = [pictures_in(conversation) for conversation in conversations]
+        images = [[self.preprocessor.model_input(p) for p in group] for group in pictures]
+        start = self.tokenizer.bos_token
+        inputs: BatchFeature = self._processor(
+            text=texts,
+            images=images if any(images) else None,
+            add_special_tokens=not (start and texts[0].startswith(start)),
+            padding=True,
+            return_tensors="pt",
+        )
+        for name in _PIXEL_INPUTS:
+            inputs.pop(name, None)
+        inputs = inputs.to(self.model.device)
+        if features := [self._features_of(picture) for group in pictures for picture in group]:
+            inputs["mm_encoder_outputs"] = {"image": _join(features)}
+        return inputs
+
+
+def _join(outputs: Sequence[Any]) -> Any:
+    """Several pictures' encoder outputs as one, less what `generate` does not read."""
+
+    def chain(groups: Sequence[Any]) -> Any:
+        if isinstance(groups[0], torch.Tensor):
+            return torch.cat(list(groups))
+        return [features for group in groups for features in group]
+
+    joined = {"pooler_output": chain([output.pooler_output for output in outputs])}
+    if "deepstack_features" in outputs[0]:
+        layers = zip(*(output.deepstack_features for output in outputs), strict=True)
+        joined["deepstack_features"] = [chain(layer) for layer in layers]
+    return type(outputs[0])(**joined)

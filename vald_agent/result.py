@@ -1,0 +1,97 @@
+"""What a run reports. Plain data: no picture bytes, and nothing that cannot be serialised."""
+
+from collections.abc import Iterable
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict
+
+Verdict = Literal["clean", "unchecked", "repaired", "suspect"]
+Stage = Literal["early", "late", "consolidation"]
+Handling = Literal["pass", "repair", "block", "review", "monitor", "allow", "drop"]
+
+_BEST_TO_WORST: tuple[Verdict, ...] = ("clean", "unchecked", "repaired", "suspect")
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    return max(verdicts, key=_BEST_TO_WORST.index, default="unchecked")
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    def replace(self, **fields: Any) -> Self:
+        return self.model_copy(update=fields)
+
+
+class Score(Record):
+    """One detector's reading. Higher is more suspicious."""
+
+    name: str
+    value: float
+    threshold: float | None
+    far_out: float | None = None
+    """Past this, nothing but a person can clear the picture."""
+
+    @property
+    def flagged(self) -> bool:
+        # Written so that NaN flags, as a missing threshold does.
+        return self.threshold is None or not self.value <= self.threshold
+
+    @property
+    def clearable(self) -> bool:
+        return not self.flagged or (self.far_out is not None and self.value <= self.far_out)
+
+
+class PictureCheck(Record):
+    sha256: str
+    verdict: Verdict
+    scores: list[Score] = []
+    action: Handling = "pass"
+
+    @property
+    def flagged(self) -> bool:
+        return self.verdict in ("repaired", "suspect")
+
+
+class View(Record):
+    transform: str
+    response: str
+    action: Any = None
+    """The tool calls or structured output in the response, if any."""
+    supports_answer: bool = False
+
+
+class Usage(Record):
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = 0.0
+    """In US dollars, or None if some call's price is unknown."""
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            calls=self.calls + other.calls,
+            input_tokens=self.input_tokens + other.input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+            cost=None if self.cost is None or other.cost is None else self.cost + other.cost,
+        )
+
+
+class Result(Record):
+    answer: str | None = None
+    verdict: Verdict
+    stage: Stage = "early"
+    explanation: str | None = None
+    pictures: list[PictureCheck]
+    views: list[View] = []
+    late_score: Score | None = None
+    consolidated_by: Literal["llm", "consensus"] | None = None
+    raw_answer: str | None = None
+    """What the model said about the flagged picture itself. Only with `evidence`."""
+    timings: dict[str, float] = {}
+    usage: Usage = Usage()
+    preset: str
+    models: dict[str, str]
+    calibration: str | None = None
+    prompt_version: str | None = None
+    seed: int
