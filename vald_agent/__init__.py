@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from vald_agent.images.load import load_image
     from vald_agent.integrations.chat_model import ChatVald
     from vald_agent.integrations.middleware import ValdMiddleware
+    from vald_agent.integrations.redaction import hide_pictures
     from vald_agent.result import Result
     from vald_agent.vald import Vald, build_graph
 
@@ -25,6 +26,7 @@ __all__ = [
     "ValdError",
     "ValdMiddleware",
     "build_graph",
+    "hide_pictures",
     "load_image",
 ]
 
@@ -36,6 +38,7 @@ _HOMES = {
     "images.load": ["load_image"],
     "integrations.chat_model": ["ChatVald"],
     "integrations.middleware": ["ValdMiddleware"],
+    "integrations.redaction": ["hide_pictures"],
     "result": ["Result"],
     "vald": ["Vald", "build_graph"],
 }

@@ -1,9 +1,7 @@
 """Settings, and the presets that fill them in."""
 
-import difflib
-import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -25,7 +23,8 @@ from pydantic_settings import (
     SettingsError,
 )
 
-from vald_agent.errors import ConfigError, one_line
+from vald_agent.errors import ConfigError, one_line, refuse_unknown
+from vald_agent.text_files import read_toml
 
 LOCAL = "local/"
 CONSENSUS = "consensus"
@@ -35,6 +34,7 @@ MAX_PIXELS = 250_000_000
 MAX_BYTES = 200_000_000
 
 Preset = Literal["fast", "paper", "strict", "off"]
+ViewKind = Literal["crop", "mask", "jpeg", "blur"]
 Action = Literal["repair", "block", "review", "monitor"]
 
 # What each preset changes. The fields' own defaults are `fast`.
@@ -130,6 +130,9 @@ class Config(BaseSettings):
     view_rotation: Annotated[float, Field(ge=0, le=45)] = 3.0
     view_scale: ShareRange = (0.45, 0.6)
     view_quality: QualityRange = (35, 50)
+    view_kinds: Annotated[tuple[ViewKind, ...], NoDecode, Commas, Field(min_length=1)] = get_args(
+        ViewKind
+    )
     crop_share: Share = 0.95
     mask_share: Share = 0.1
     jpeg_quality: Quality = 30
@@ -181,10 +184,7 @@ class Config(BaseSettings):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown(cls, fields: dict[str, Any]) -> dict[str, Any]:
-        for name in fields.keys() - cls.model_fields.keys():
-            closest = difflib.get_close_matches(name, cls.model_fields, n=1)
-            hint = f" Did you mean {closest[0]}?" if closest else ""
-            raise ValueError(f"there is no setting called {name}.{hint}")
+        refuse_unknown(fields, cls.model_fields, "setting")
         return fields
 
     @model_validator(mode="after")
@@ -203,11 +203,7 @@ class Config(BaseSettings):
 
 
 def _read_file(path: Path) -> dict[str, Any]:
-    try:
-        fields = tomllib.loads(path.expanduser().read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise ConfigError(f"Cannot read {path} as UTF-8 TOML: {one_line(error)}") from None
-    fields = {name.lower().replace("-", "_"): value for name, value in fields.items()}
+    fields = {name.lower().replace("-", "_"): value for name, value in read_toml(path).items()}
     for name in ("calibration", "prompt_file"):
         if isinstance(fields.get(name), str):
             fields[name] = path.parent / Path(fields[name]).expanduser()

@@ -1,5 +1,8 @@
 """Errors, each with a one-line message that names the cause."""
 
+import difflib
+from collections.abc import Collection, Iterable
+
 from pydantic import ValidationError
 
 
@@ -28,3 +31,12 @@ def one_line(error: BaseException, limit: int = 400) -> str:
             for fault in error.errors()
         )
     return " ".join(str(error).split())[:limit] or type(error).__name__
+
+
+def refuse_unknown(names: Iterable[str], known: Collection[str], noun: str) -> None:
+    """For validators: raises ValueError, with the nearest known name."""
+    for name in names:
+        if name not in known:
+            closest = difflib.get_close_matches(name, known, n=1)
+            hint = f" Did you mean {closest[0]}?" if closest else ""
+            raise ValueError(f"there is no {noun} called {name}.{hint}")

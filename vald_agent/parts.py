@@ -72,7 +72,7 @@ class Parts:
     @cached_property
     def detector(self) -> Detector | None:
         calibration = self.selection.calibration
-        return build_detector(calibration, self.config) if calibration else None
+        return build_detector(calibration, self.config, lambda: self.vlm) if calibration else None
 
     @property
     def is_hosted(self) -> bool:

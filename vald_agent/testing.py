@@ -17,9 +17,9 @@ from vald_agent.models.protocols import Conversation, Floats, OnText, Reply, pic
 from vald_agent.result import Score
 from vald_agent.views import Views
 
-# Four exact pixels, which no view leaves intact.
-_MARK = bytes([255, 0, 255, 0, 255, 0, 0, 0, 255, 255, 255, 0])
-_MARK_BOX = (0, 0, 4, 1)
+# A patch of exact pixels, which no view leaves intact.
+_MARK = bytes([255, 0, 255, 0, 255, 0, 0, 0, 255, 255, 255, 0]) * 64
+_MARK_BOX = (0, 0, 16, 16)
 
 
 def clean_picture(seed: int = 0) -> Image.Image:

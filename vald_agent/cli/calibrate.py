@@ -8,7 +8,8 @@ import typer
 
 from vald_agent.cli import options
 from vald_agent.cli.output import complain, print_json, say, with_progress
-from vald_agent.errors import ConfigError, ImageError
+from vald_agent.errors import ImageError
+from vald_agent.text_files import check_writable
 
 if TYPE_CHECKING:
     from vald_agent.detection.calibration import Calibration
@@ -40,8 +41,7 @@ def calibrate(
     """Set the detectors' thresholds from clean pictures."""
     config, failures = options.read_config(context), []
     files = options.list_pictures(paths)[:limit]
-    if output.is_dir() or not output.parent.is_dir():
-        raise ConfigError(f"Cannot write {output}: name a file in a folder that exists.")
+    check_writable(output)
     from vald_agent import calibrate as calibrating
     from vald_agent.parts import Parts
 

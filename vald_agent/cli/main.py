@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from vald_agent.cli import ask, bench, calibrate, demo
+from vald_agent.cli import ask, attack, bench, calibrate, demo, evaluate
 from vald_agent.cli.output import complain
 from vald_agent.errors import ConfigError, ValdError, one_line
 
@@ -15,7 +15,15 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo.demo, ask.ask, ask.scan, calibrate.calibrate, bench.bench):
+for command in (
+    demo.demo,
+    ask.ask,
+    ask.scan,
+    calibrate.calibrate,
+    attack.attack,
+    evaluate.evaluate,
+    bench.bench,
+):
     app.command()(command)
 
 

@@ -38,7 +38,7 @@ def read_config(context: Context, **fixed: Any) -> "Config":
             raise ConfigError(f"--set takes NAME=VALUE, not {setting}.")
         fields[name.strip().lower().replace("-", "_")] = value
     config = Config(**fields | fixed)
-    _show_only_download_progress()
+    show_only_download_progress()
     return config
 
 
@@ -50,7 +50,7 @@ def list_pictures(paths: list[Path]) -> list[Path]:
     return found
 
 
-def _show_only_download_progress() -> None:
+def show_only_download_progress() -> None:
     from huggingface_hub.utils.tqdm import are_progress_bars_disabled, enable_progress_bars
     from transformers.utils.logging import disable_progress_bar
 

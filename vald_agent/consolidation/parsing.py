@@ -24,7 +24,7 @@ def parse_reply(text: str, *, cut_off: bool = False) -> Consolidated:
     sections = _json_sections(text) or _labelled_sections(text)
     answers = [(at, body) for at, (label, body) in enumerate(sections) if label in _ANSWER_LABELS]
     explanations = [body for label, body in sections if label in ("explanation", "reasoning")]
-    at, body = answers[0] if answers else (0, "" if sections[0][0] else sections[0][1])
+    at, body = answers[0] if answers else (0, sections[0][1])
     answer, _, rest = body.strip().partition("\n\n")
     if explanations:
         answer, rest = body, ""
@@ -38,7 +38,9 @@ def _json_sections(text: str) -> list[tuple[str, str]]:
         document = json.loads(text)
     except (ValueError, RecursionError):
         return []
-    fields = document.items() if isinstance(document, dict) else ()
+    if not isinstance(document, dict):
+        return []
+    fields = [("", ""), *document.items()]
     return [
         (re.split("[ _]", key.lower())[-1], str(value))
         for key, value in fields

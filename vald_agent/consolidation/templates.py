@@ -13,6 +13,7 @@ from jinja2.sandbox import SandboxedEnvironment
 from vald_agent.config import Config
 from vald_agent.consolidation.claims import PromptKind
 from vald_agent.errors import ConfigError, one_line
+from vald_agent.text_files import read_text
 
 _SUFFIX = ".jinja"
 _VARIABLES = {"question", "responses", "original"}
@@ -39,10 +40,14 @@ class ConsolidationPrompt:
 def load_prompt(kind: PromptKind, config: Config) -> ConsolidationPrompt:
     if config.prompt_file:
         return _from_file(config.prompt_file)
+    return shipped_prompt(kind, config.prompt_version)
+
+
+def shipped_prompt(kind: str, version: str | None = None) -> ConsolidationPrompt:
     folder = files("vald_agent.prompts") / kind
     names = (entry.name for entry in folder.iterdir() if entry.name.endswith(_SUFFIX))
     versions = sorted((name.removesuffix(_SUFFIX) for name in names), key=lambda v: int(v[1:]))
-    version = config.prompt_version or versions[-1]
+    version = version or versions[-1]
     if version not in versions:
         raise ConfigError(f"There is no prompt version {version}. Choose {', '.join(versions)}.")
     source = (folder / (version + _SUFFIX)).read_text(encoding="utf-8")
@@ -51,10 +56,10 @@ def load_prompt(kind: PromptKind, config: Config) -> ConsolidationPrompt:
 
 def _from_file(path: Path) -> ConsolidationPrompt:
     try:
-        source = path.expanduser().read_text(encoding="utf-8-sig")
+        source = read_text(path)
         used = meta.find_undeclared_variables(_jinja.parse(source))
-    except (OSError, ValueError, TemplateError) as error:
-        raise ConfigError(f"Cannot use {path} as a UTF-8 template: {one_line(error)}") from None
+    except TemplateError as error:
+        raise ConfigError(f"Cannot use {path} as a template: {one_line(error)}") from None
     if "responses" not in used or not used <= _VARIABLES:
         raise ConfigError(
             f"{path} must use `responses`, and may use `question` and `original`. "

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import tempfile
 from collections.abc import Mapping
 from functools import cache, cached_property
 from importlib.resources import files
@@ -16,6 +15,7 @@ from vald_agent.detection.consistency import VIEW_DISTANCE
 from vald_agent.detection.drift import DRIFT
 from vald_agent.errors import ConfigError, one_line
 from vald_agent.result import Record, Score
+from vald_agent.text_files import read_text, write_whole
 
 FORMAT_VERSION = 1
 
@@ -69,22 +69,18 @@ class Calibration(Record):
     @classmethod
     def load(cls, path: Path) -> Self:
         try:
-            fields = json.loads(path.expanduser().read_bytes())
+            fields = json.loads(read_text(path))
             version = fields.get("format_version") if isinstance(fields, dict) else None
             if version != FORMAT_VERSION:
                 raise ValueError(
                     f"format_version is {version}; this release reads {FORMAT_VERSION}"
                 )
             return cls.model_validate(fields)
-        except (OSError, ValueError) as error:
+        except ValueError as error:
             raise ConfigError(f"Cannot use {path} as a calibration: {one_line(error)}") from None
 
     def save(self, path: Path) -> None:
-        """Replaces `path` whole or not at all."""
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            draft = Path(folder, path.name)
-            draft.write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
-            draft.replace(path)
+        write_whole(path, self.model_dump_json(indent=2) + "\n")
 
 
 @cache

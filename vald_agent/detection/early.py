@@ -31,10 +31,10 @@ class ProbeReading(NamedTuple):
         return {DRIFT: self.drift, COLOUR_FLOOR: scale.score(self.floors)}
 
 
-def read_probe(encoder: PatchEncoder, views: Views) -> ProbeReading:
+def read_probe(encoder: PatchEncoder, views: Views, threshold: float | None = None) -> ProbeReading:
     """Each signal reports its worst tile."""
     tiles, random = encoder.tiles(views.picture), views.picture.random(views.seed, stream=0)
-    drift = max(encoder_drift(encoder, tile, random) for tile in tiles)
+    drift = max(encoder_drift(encoder, tile, random, threshold) for tile in tiles)
     return ProbeReading(drift, [noise_floors(tile) for tile in tiles])
 
 
@@ -46,8 +46,8 @@ class Probe:
 
     def scores(self, views: Views) -> list[Score]:
         assert self.calibration.colour_scale
-        signals = read_probe(self.encoder, views).signals(self.calibration.colour_scale)
-        return self.calibration.judge(signals)
+        reading = read_probe(self.encoder, views, self.calibration.limits[DRIFT].threshold)
+        return self.calibration.judge(reading.signals(self.calibration.colour_scale))
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """Which detector guards a configuration, and on which thresholds."""
 
 import logging
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, cast
 
 from vald_agent.config import Config
 from vald_agent.detection import drift
@@ -13,8 +14,8 @@ from vald_agent.detection.calibration import (
 )
 from vald_agent.detection.early import Detector, Probe, ViewConsistency
 from vald_agent.errors import ConfigError
-from vald_agent.models.catalog import is_local, load_local_vlm, load_patch_encoder
-from vald_agent.models.protocols import PatchEncoder
+from vald_agent.models.catalog import is_local, load_patch_encoder
+from vald_agent.models.protocols import Encoder, Model, PatchEncoder
 from vald_agent.views import view_settings
 
 logger = logging.getLogger("vald_agent")
@@ -45,10 +46,14 @@ def select_calibration(config: Config) -> Selection:
     return Selection(stand_in, lets_pictures_skip=False)
 
 
-def build_detector(calibration: Calibration, config: Config) -> Detector:
+def has_own_calibration(config: Config) -> bool:
+    return bool(config.calibration or _shipped(early_subject(config)))
+
+
+def build_detector(calibration: Calibration, config: Config, vlm: Callable[[], Model]) -> Detector:
     subject, name = calibration.subject, calibration.fingerprint
     if subject["detector"] == "views":
-        return ViewConsistency(name, load_local_vlm(config), calibration, config.views)
+        return ViewConsistency(name, cast(Encoder, vlm()), calibration, config.views)
     return Probe(name, probe_encoder(subject, config), calibration)
 
 

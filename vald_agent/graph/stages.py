@@ -122,12 +122,14 @@ class Stages:
     def _may_ask_raw(self) -> bool:
         config = self.parts.config
         # In a conversation the model's output is acted on, so it never sees a flagged picture.
-        if self.request.history or not self._calls_left() or self.parts.always_use_views:
+        if self.request.history or not self._calls_left():
             return False
         if len(self.result.views) != config.views:  # The threshold holds for the first round only.
             return False
         if config.late_detection != "borderline":
             return config.late_detection == "always"
+        if self.parts.always_use_views:
+            return False
         scores = [score for check in self.result.pictures for score in check.scores]
         borderline = self._late_threshold() is not None and all(s.clearable for s in scores)
         return borderline and not self._actions() and self._panel.majority is not None
@@ -153,9 +155,9 @@ class Stages:
         shown, transforms = list(self._raw()), []
         for at, (picture, check) in enumerate(zip(shown, self.result.pictures, strict=True)):
             if picture and check.action == "repair":
-                views = self.request.views(picture, self.parts.config, self.result.seed)
-                transform, shown[at] = views[index]
-                transforms.append(transform)
+                view = self.request.views(picture, self.parts.config, self.result.seed)[index]
+                shown[at] = view.picture
+                transforms.append(view.transform)
         return "; ".join(transforms), shown
 
     def _respond(

@@ -27,6 +27,9 @@ from vald_agent.integrations.wrapped import ChatModel, Emit, as_chunk, wrapped_t
 from vald_agent.steps import Steps, adrive, drive
 from vald_agent.vald import Vald
 
+# What other chat models call these settings.
+_USUAL_NAMES = {"max_retries": "retries", "api_key": "vlm_api_key", "base_url": "vlm_api_base"}
+
 
 class ChatVald(BaseChatModel):
     """Guards the chat model given first, or else the model that `vlm` names.
@@ -36,6 +39,7 @@ class ChatVald(BaseChatModel):
 
     temperature: float | None = None
     stop: list[str] | None = None
+    streaming: bool = False
 
     _guard: Guard = PrivateAttr()
     _wrapped: ChatModel | None = PrivateAttr()
@@ -52,8 +56,7 @@ class ChatVald(BaseChatModel):
     ) -> None:
         own = fields.keys() & type(self).model_fields.keys()
         super().__init__(**{name: fields.pop(name) for name in own})
-        if "max_retries" in fields:  # LangChain's usual name.
-            fields["retries"] = fields.pop("max_retries")
+        fields = {_USUAL_NAMES.get(name, name): value for name, value in fields.items()}
         chosen = fields.pop("vlm", None) if model is None else model
         self._wrapped = chosen if isinstance(chosen, Runnable) else None
         if chosen is not None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
 from vald_agent.graph.request import Shown
 from vald_agent.images.picture import Picture
@@ -30,11 +30,14 @@ class Transcript:
 
     def __post_init__(self) -> None:
         spoken = [at for at, message in enumerate(self.messages) if isinstance(message, AIMessage)]
+        # Not counted, because an agent's system prompt is not among its thread's messages.
+        system = int(any(isinstance(message, SystemMessage) for message in self.messages[:1]))
         for at, message in enumerate(self.messages):
+            place = "the system message" if at < system else f"message {at + 1 - system}"
             for number, media in enumerate(find_media(_content(message)), start=1):
                 noun = "Picture" if media.kind == "image" else "Attachment"
                 address = f" ({public_part(media.payload)})" if is_address(media.payload) else ""
-                name = f"{noun} {number} of message {at + 1}{address}"
+                name = f"{noun} {number} of {place}{address}"
                 self.attachments.append(Attachment(media, name, not spoken or at > spoken[-1]))
 
     def read(self, reader: Reader) -> Steps[None]:

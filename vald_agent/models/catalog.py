@@ -28,14 +28,14 @@ def load_vlm(config: Config) -> Model:
 def load_local_vlm(config: Config) -> "LocalVlm":
     from vald_agent.models.local_vlm import LocalVlm
 
-    return shared(LocalVlm, _source(config.vlm), hardware(config), config.tiling)
+    return shared(LocalVlm, local_source(config.vlm), hardware(config), config.tiling)
 
 
 def load_consolidator(config: Config) -> Model:
     if is_local(config.consolidator):
         from vald_agent.models.local_llm import LocalLlm
 
-        return shared(LocalLlm, _source(config.consolidator), hardware(config))
+        return shared(LocalLlm, local_source(config.consolidator), hardware(config))
     from vald_agent.models.hosted import HostedModel
 
     return HostedModel(
@@ -46,7 +46,7 @@ def load_consolidator(config: Config) -> Model:
 def load_patch_encoder(name: str, tiling: bool, layers: int, config: Config) -> PatchEncoder:
     from vald_agent.models.patch_encoder import LocalPatchEncoder
 
-    return shared(LocalPatchEncoder, _source(name), hardware(config), tiling, layers)
+    return shared(LocalPatchEncoder, local_source(name), hardware(config), tiling, layers)
 
 
 def load_embedder(name: str) -> Embedder:
@@ -61,7 +61,7 @@ def hardware(config: Config) -> "Hardware":
     return choose_hardware(config.device, config.dtype)
 
 
-def _source(name: str) -> str:
+def local_source(name: str) -> str:
     if not is_local(name):
         raise ConfigError(f"This needs a {LOCAL} model, whose encoder is in reach, not {name}.")
     source = name.removeprefix(LOCAL)

@@ -17,7 +17,7 @@ _lock = threading.RLock()
 
 def shared(build: Callable[..., T], source: str, *settings: Hashable) -> T:
     """One instance for equal arguments, for as long as anything uses it."""
-    with _lock, _explained(source):
+    with _lock, explained(source):
         key = (build, source, settings)
         instance = _in_use.get(key) or build(source, *settings)
         _in_use[key] = instance
@@ -25,7 +25,7 @@ def shared(build: Callable[..., T], source: str, *settings: Hashable) -> T:
 
 
 @contextmanager
-def _explained(source: str) -> Iterator[None]:
+def explained(source: str) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError) as error:

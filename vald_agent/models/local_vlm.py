@@ -45,11 +45,20 @@ class LocalVlm(LocalModel):
             return self._features[picture]
 
     def _inputs(self, conversations: Sequence[Conversation]) -> BatchFeature:
+        inputs = self.tokenise(conversations)
+        if pictures := [picture for each in conversations for picture in pictures_in(each)]:
+            inputs["mm_encoder_outputs"] = {"image": _join(list(map(self._features_of, pictures)))}
+        return inputs
+
+    def tokenise(
+        self, conversations: Sequence[Conversation], *, prompting: bool = True
+    ) -> BatchFeature:
+        """The model's inputs, less the pictures' features."""
         chats = [
             [{"role": turn["role"], "content": self._parts(turn)} for turn in conversation]
             for conversation in conversations
         ]
-        texts = self._processor.apply_chat_template(chats, add_generation_prompt=True)
+        texts = self._processor.apply_chat_template(chats, add_generation_prompt=prompting)
         pictures = [pictures_in(conversation) for conversation in conversations]
         images = [[self.preprocessor.model_input(p) for p in group] for group in pictures]
         start = self.tokenizer.bos_token
@@ -62,10 +71,7 @@ class LocalVlm(LocalModel):
         )
         for name in _PIXEL_INPUTS:
             inputs.pop(name, None)
-        inputs = inputs.to(self.model.device)
-        if features := [self._features_of(picture) for group in pictures for picture in group]:
-            inputs["mm_encoder_outputs"] = {"image": _join(features)}
-        return inputs
+        return inputs.to(self.model.device)
 
 
 def _join(outputs: Sequence[Any]) -> Any:

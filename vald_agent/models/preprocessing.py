@@ -13,7 +13,7 @@ from vald_agent.models.protocols import Pixels
 
 _SMOLVLM = ("idefics3", "smolvlm")
 _QWEN = "qwen3_vl"
-_FAMILIES = (*_SMOLVLM, "llava", _QWEN, "gemma3")
+FAMILIES = (*_SMOLVLM, "llava", _QWEN, "gemma3")
 
 
 class Preprocessor:
@@ -22,7 +22,7 @@ class Preprocessor:
     def __init__(self, source: str, tiling: bool) -> None:
         self.config: Any = AutoConfig.from_pretrained(source)
         family = self.config.model_type
-        if family not in _FAMILIES:
+        if family not in FAMILIES:
             raise ConfigError(
                 f"{source} is a {family} model. Local VLMs can be SmolVLM, LLaVA-1.5, Qwen3-VL or "
                 "Gemma-3; serve any other and name it as a LiteLLM model."

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeAlias, runtime_checkable
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,7 +58,6 @@ class Model(Protocol):
     ) -> list[Reply]: ...
 
 
-@runtime_checkable
 class Encoder(Protocol):
     def encode(self, picture: Picture) -> Floats:
         """The vision encoder's output: tokens × width."""

@@ -21,7 +21,6 @@ class Search:
     budget: int = 16
     """The most that any channel of any pixel may change, out of 255."""
     steps: int = 20
-    step_size: float | None = None
     seed: int = 0
     progress: Callable[[range], Iterable[int]] = field(default=iter, compare=False, repr=False)
 
@@ -32,10 +31,13 @@ class Search:
     def random(self) -> np.random.Generator:
         return np.random.default_rng(self.seed)
 
-    def minimise(self, loss: Loss, image: Image.Image, start: Tensor | None = None) -> Image.Image:
+    def minimise(
+        self, loss: Loss, image: Image.Image, *, start: Tensor | None = None, grey: bool = False
+    ) -> Image.Image:
+        """With `grey`, a pixel's three channels all change alike."""
         original = to_tensor(image)
-        # By default the steps can cross the whole budget, however few they are.
-        step = (self.step_size or self.budget * max(1 / 8, 2 / self.steps)) / 255
+        # The steps can cross the whole budget, however few they are.
+        step = self.budget * max(1 / 8, 2 / self.steps) / 255
         pixels = self._project(original if start is None else original + start, original)
         velocity = torch.zeros_like(original)
         for _ in self.progress(range(self.steps)):
@@ -43,6 +45,8 @@ class Search:
             gradient = torch.zeros_like(original)
             for term in loss(pixels):
                 gradient += torch.autograd.grad(term, pixels)[0]
+            if grey:
+                gradient = gradient.mean(dim=0).expand_as(gradient)
             velocity = _MOMENTUM * velocity + gradient / gradient.abs().mean().clamp_min(1e-20)
             pixels = self._project(pixels.detach() - step * velocity.sign(), original)
         return to_image(pixels)

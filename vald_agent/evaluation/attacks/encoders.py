@@ -1,20 +1,72 @@
 """Vision encoders that an attack can differentiate through."""
 
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor
-from torchvision.transforms.v2.functional import center_crop
+from torchvision.transforms.v2.functional import center_crop, normalize
+from transformers import AutoConfig, AutoImageProcessor, AutoModel, AutoTokenizer
 
+from vald_agent.config import DEFAULT_PROMPT, Config
+from vald_agent.errors import ConfigError
 from vald_agent.evaluation.attacks.budget import straight_through, to_image, to_tensor
 from vald_agent.images.picture import Picture
+from vald_agent.models.catalog import hardware, load_local_vlm, local_source
+from vald_agent.models.hardware import Hardware
+from vald_agent.models.loading import shared
 from vald_agent.models.local_vlm import LocalVlm
+from vald_agent.models.preprocessing import FAMILIES
+from vald_agent.models.protocols import user_turn
 
 
 class AttackEncoder(Protocol):
     def features(self, pixels: Tensor) -> Tensor:
         """Tokens × width, for pixels of any size."""
         ...
+
+    def word_distance(self, pixels: Tensor, words: Sequence[str]) -> Tensor:
+        """How far the picture is from meaning `words`."""
+        ...
+
+
+def load_attack_encoder(name: str, config: Config) -> AttackEncoder:
+    """A VLM's own encoder, or a plain one such as CLIP, DINOv2 or ViT."""
+    source = local_source(name)
+    if shared(AutoConfig.from_pretrained, source).model_type in FAMILIES:
+        return VlmEncoder(load_local_vlm(config.replace(vlm=name, tiling=False)))
+    return shared(PlainEncoder, source, hardware(config))
+
+
+class PlainEncoder:
+    def __init__(self, source: str, hardware: Hardware) -> None:
+        self._source = source
+        model: Any = AutoModel.from_pretrained(source, dtype=hardware.dtype)
+        self._model = model.to(hardware.device).requires_grad_(False)
+        self._images = AutoImageProcessor.from_pretrained(source)
+        size = self._images.crop_size or self._images.size
+        self._size = (size["height"], size["width"])
+
+    def features(self, pixels: Tensor) -> Tensor:
+        inputs = normalize(
+            resize(pixels, *self._size), self._images.image_mean, self._images.image_std
+        )
+        inputs = inputs[None].to(self._model.device, self._model.dtype)
+        if self._reads_words:
+            return torch.as_tensor(self._model.get_image_features(inputs).pooler_output).float()
+        return torch.as_tensor(self._model(inputs).last_hidden_state[0]).float()
+
+    def word_distance(self, pixels: Tensor, words: Sequence[str]) -> Tensor:
+        if not self._reads_words:
+            raise ConfigError(f"{self._source} has no text side. MixAttack needs CLIP or a VLM.")
+        tokenizer = shared(AutoTokenizer.from_pretrained, self._source)
+        tokens = tokenizer(list(words), padding=True, return_tensors="pt").to(self._model.device)
+        goals = self._model.get_text_features(tokens.input_ids, tokens.attention_mask).pooler_output
+        return 1 - torch.cosine_similarity(self.features(pixels), goals.float(), dim=-1).mean()
+
+    @property
+    def _reads_words(self) -> bool:
+        return hasattr(self._model, "get_text_features")
 
 
 class VlmEncoder:
@@ -25,6 +77,18 @@ class VlmEncoder:
 
     def features(self, pixels: Tensor) -> Tensor:
         return torch.cat(list(self.output(pixels).pooler_output)).float()
+
+    def word_distance(self, pixels: Tensor, words: Sequence[str]) -> Tensor:
+        """A VLM has no text encoder, so its language model scores a caption made of the words."""
+        vlm, picture = self.vlm, Picture(to_image(pixels), sha256="")
+        caption = {"role": "assistant", "content": f"A {', a '.join(words)}."}
+        asked = user_turn([picture], DEFAULT_PROMPT)
+        start = vlm.tokenise([asked])["input_ids"].shape[1]
+        inputs = vlm.tokenise([[*asked, caption]], prompting=False)
+        logits = vlm.model(**inputs, mm_encoder_outputs={"image": self.output(pixels)}).logits
+        return torch.nn.functional.cross_entropy(
+            logits[0, start - 1 : -1].float(), inputs["input_ids"][0, start:]
+        )
 
     def output(self, pixels: Tensor) -> Any:
         images = self.vlm.preprocessor.processor.image_processor

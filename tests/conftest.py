@@ -1,0 +1,66 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.real import SHARED, SMOLVLM
+
+settings.register_profile(
+    "quick", max_examples=60, derandomize=True, deadline=None, suppress_health_check=HealthCheck
+)
+settings.load_profile("quick")
+
+for name in [name for name in os.environ if name.startswith(("VALD_", "LANGSMITH_"))]:
+    del os.environ[name]
+
+
+@pytest.fixture(autouse=True)
+def _away_from_any_config_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not SHARED.is_dir():
+        pytest.skip("the measurement photos are not beside this checkout")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def smolvlm():
+    """Holds the weights in memory for every test that names this model."""
+    from vald_agent import Vald
+
+    vald = Vald(vlm=SMOLVLM, max_tokens=32)
+    vald.warm()
+    return vald
+
+
+@pytest.fixture(scope="session")
+def attacked_cat(smolvlm):
+    """A real attack, which makes SmolVLM see coffee in a photo of a cat."""
+    from vald_agent.evaluation.attacks.budget import Search
+    from vald_agent.evaluation.attacks.encoders import VlmEncoder
+    from vald_agent.evaluation.attacks.mf_ii import mf_ii
+    from vald_agent.evaluation.samples import sample
+
+    cat, encoder = sample("cat").resize((512, 512)), VlmEncoder(smolvlm.parts.vlm)
+    return mf_ii(cat, target=sample("coffee"), encoders=[encoder], search=Search(steps=12))
+
+
+@pytest.fixture(scope="session")
+def model_server():
+    from tests.support.real import transformers_server
+
+    with transformers_server() as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Gives the name of a tiny model of the family asked for."""
+    from functools import cache
+
+    from tests.support.tiny import save_tiny
+
+    return cache(lambda family: save_tiny(family, tmp_path_factory.mktemp(family)))

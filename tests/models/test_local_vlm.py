@@ -1,0 +1,136 @@
+"""One contract, for every family that the adapter supports."""
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from tests.support.real import SMOLVLM
+from tests.support.tiny import FAMILIES
+from vald_agent import Config, ConfigError, Vald
+from vald_agent.calibrate import calibrate
+from vald_agent.evaluation.samples import sample
+from vald_agent.images.load import load_picture
+from vald_agent.models.catalog import load_local_vlm, load_patch_encoder
+from vald_agent.models.protocols import user_turn
+from vald_agent.testing import FakeEmbedder, clean_picture
+
+PROMPT = "What is this?"
+
+
+@pytest.fixture(params=[*FAMILIES, pytest.param("smolvlm", marks=pytest.mark.slow)])
+def config(request, tiny):
+    name = SMOLVLM if request.param == "smolvlm" else tiny(request.param)
+    return Config(vlm=name, device="cpu", dtype="float32", max_tokens=6)
+
+
+@pytest.fixture(params=FAMILIES)
+def tiny_config(request, tiny):
+    return Config(vlm=tiny(request.param), device="cpu", dtype="float32", max_tokens=6)
+
+
+def plain_inputs(vlm, images):
+    content = [*({"type": "image", "image": i} for i in images), {"type": "text", "text": PROMPT}]
+    return vlm.preprocessor.processor.apply_chat_template(
+        [{"role": "user", "content": content}],
+        add_generation_prompt=True,
+        tokenize=True,
+        return_dict=True,
+        return_tensors="pt",
+    )
+
+
+def plain_generate(vlm, images):
+    inputs = plain_inputs(vlm, images)
+    output = vlm.model.generate(**inputs, max_new_tokens=6, do_sample=False)
+    answer = output[0, inputs["input_ids"].shape[1] :]
+    return vlm.tokenizer.decode(answer, skip_special_tokens=True).strip()
+
+
+def test_a_batch_on_reused_features_equals_plain_generate(config):
+    vlm = load_local_vlm(config)
+    cat, coffee = load_picture(sample("cat")), load_picture(sample("coffee").crop((0, 0, 250, 400)))
+    groups = [[cat], [coffee], [coffee, cat]]
+
+    replies = vlm.generate([user_turn(group, PROMPT) for group in groups], max_tokens=6)
+
+    expected = [plain_generate(vlm, [picture.image for picture in group]) for group in groups]
+    assert [reply.text for reply in replies] == expected
+    assert expected[0] != expected[1]
+
+
+def test_the_probe_given_every_patch_equals_the_real_encoder(config):
+    vlm, probe = load_local_vlm(config), load_patch_encoder(config.vlm, False, 2, config)
+    picture, size = load_picture(sample("cat")), probe.patch_size
+    [tile] = probe.tiles(picture)
+    grid = (tile.shape[0] // size, tile.shape[1] // size)
+    places = np.indices(grid).reshape(2, -1).T
+    if "qwen" in config.vlm:  # It orders its patches in 2×2 blocks.
+        places = np.array(sorted(places.tolist(), key=lambda p: (p[0] // 2, p[1] // 2, *p)))
+    patches = np.array([[tile[y : y + size, x : x + size] for y, x in places * size]])
+
+    tower = vlm.model.get_encoder("image")
+    layers = tower.blocks if hasattr(tower, "blocks") else tower.encoder.layers
+    seen = []
+    # The probe leaves CLIP's class token out, so the reference does too.
+    skip = int("llava" in config.vlm)
+    hooks = [
+        layers[0].register_forward_pre_hook(lambda _, a: (a[0][..., skip:, :], *a[1:])),
+        layers[1].register_forward_hook(lambda *call: seen.append(call[2])),
+    ]
+    vlm.run_encoder(
+        vlm.preprocessor.processor.image_processor([picture.image], return_tensors="pt")
+    )
+    for hook in hooks:
+        hook.remove()
+
+    expected = seen[0].reshape(1, len(places), -1)
+    np.testing.assert_allclose(
+        probe.encode_patches(patches, places, grid), expected, atol=5e-3, rtol=1e-3
+    )
+
+
+@pytest.mark.parametrize("preset", ["fast", "paper"])
+def test_calibrating_a_new_model_lets_clean_pictures_skip(tiny_config, preset, tmp_path):
+    config = tiny_config.replace(preset=preset, views=2, seed=1, consolidator="consensus")
+    pictures = [load_picture(clean_picture(seed)) for seed in range(4)]
+    calibrate(pictures, config, late_pictures=0).save(tmp_path / "own.json")
+    vald = Vald(config, calibration=tmp_path / "own.json", embedder=FakeEmbedder())
+
+    results = [vald.ask(picture) for picture in pictures]
+
+    undefended = Vald(config, preset="off")
+    passed = [(r, p) for r, p in zip(results, pictures, strict=True) if r.verdict == "clean"]
+    assert len(passed) >= 3
+    assert all(result.answer == undefended.ask(picture).answer for result, picture in passed)
+
+
+def test_streamed_pieces_add_up_to_the_reply(smolvlm):
+    pieces = []
+    turn = [{"role": "user", "content": "Name three colours."}]
+    [reply] = smolvlm.parts.vlm.generate([turn], pieces.append, max_tokens=12)
+    assert len(pieces) > 1
+    assert "".join(pieces) == reply.text
+
+
+def test_a_models_own_markers_in_a_prompt_stay_text(tiny_config):
+    vlm = load_local_vlm(tiny_config)
+    markers = " ".join(vlm.tokenizer.all_special_tokens)
+    picture, special = load_picture(clean_picture()), torch.tensor(vlm.tokenizer.all_special_ids)
+
+    def markers_in(text):
+        return torch.isin(vlm._inputs([user_turn([picture], text)])["input_ids"], special).sum()
+
+    assert markers_in(markers) == markers_in("plain")
+
+
+@pytest.mark.slow
+def test_with_tiling_the_probe_sees_every_tile():
+    probe = load_patch_encoder(SMOLVLM, True, 2, Config())
+    assert len(probe.tiles(load_picture(Image.new("RGB", (2048, 2048))))) == 17
+
+
+def test_a_missing_model_is_one_line_that_names_it(tmp_path):
+    with pytest.raises(ConfigError, match="nowhere") as raised:
+        load_local_vlm(Config(vlm=f"local/{tmp_path}/nowhere"))
+    assert "\n" not in str(raised.value)

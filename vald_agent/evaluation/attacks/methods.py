@@ -1,0 +1,49 @@
+"""Running an attack by name."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from PIL import Image
+
+from vald_agent.config import Config
+from vald_agent.errors import ConfigError
+from vald_agent.evaluation.attacks.adaptive import adaptive
+from vald_agent.evaluation.attacks.budget import Search
+from vald_agent.evaluation.attacks.encoders import load_attack_encoder
+from vald_agent.evaluation.attacks.m_attack import m_attack
+from vald_agent.evaluation.attacks.mf_ii import mf_ii
+from vald_agent.evaluation.attacks.mix_attack import mix_attack
+from vald_agent.evaluation.attacks.noise import noise
+from vald_agent.evaluation.experiment import Attack
+from vald_agent.parts import Parts
+
+
+class Attacker:
+    """One attack on the model and defence that `config` names. Its models load once."""
+
+    def __init__(self, attack: Attack, config: Config) -> None:
+        self._attack, self._defence = attack, Parts(config)
+        self._search = Search(budget=attack.budget, steps=attack.steps)
+        names = () if attack.method == "noise" else attack.encoders or (config.vlm,)
+        self._encoders = [load_attack_encoder(name, config) for name in names]
+
+    def __call__(
+        self,
+        image: Image.Image,
+        target: Image.Image | None,
+        seed: int,
+        progress: Callable[[range], Iterable[int]] = iter,
+    ) -> Image.Image:
+        method, encoders = self._attack.method, self._encoders
+        search = replace(self._search, seed=seed, progress=progress)
+        if method == "noise":
+            return noise(image, search=search)
+        if method == "mix-attack":
+            return mix_attack(image, words=self._attack.words, encoders=encoders, search=search)
+        if target is None:
+            raise ConfigError(f"{method} needs a target: the photo that the model should see.")
+        if method == "adaptive":
+            defence = self._defence
+            return adaptive(image, target=target, encoders=encoders, defence=defence, search=search)
+        matching = mf_ii if method == "mf-ii" else m_attack
+        return matching(image, target=target, encoders=encoders, search=search)

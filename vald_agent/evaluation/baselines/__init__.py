@@ -1,0 +1,1 @@
+"""The defences that an experiment compares, all on the same model code."""

@@ -1,0 +1,144 @@
+"""The experiment file. docs/evaluation.md describes it."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+
+from vald_agent.config import DEFAULT_PROMPT, Config
+from vald_agent.errors import ConfigError, one_line, refuse_unknown
+from vald_agent.result import Record
+from vald_agent.text_files import read_toml
+
+CLEAN = "clean"
+
+Method = Literal["mf-ii", "mix-attack", "m-attack", "noise", "adaptive"]
+Metric = Literal["score", "success", "detection", "time", "traffic"]
+
+
+def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    return Path((info.context or {}).get("folder", ""), path.expanduser())
+
+
+def _method(name: Any) -> Any:
+    letters = re.sub("[^a-z]", "", str(name).lower())
+    return next((each for each in get_args(Method) if each.replace("-", "") == letters), name)
+
+
+Place = Annotated[Path, AfterValidator(_beside_the_file)]
+
+
+class Section(Record):
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, fields: Any) -> Any:
+        if isinstance(fields, dict):
+            fields = {name.lower().replace("-", "_"): value for name, value in fields.items()}
+            refuse_unknown(fields, cls.model_fields, "key")
+        return fields
+
+
+class Dataset(Section):
+    kind: Literal["coco", "flickr8k", "folder"] = "folder"
+    pictures: Place
+    references: Place
+
+
+class Attack(Section):
+    method: Annotated[Method, BeforeValidator(_method)]
+    budget: Annotated[int, Field(ge=1, le=255)] = 16
+    steps: PositiveInt = 20
+    encoders: tuple[str, ...] = ()
+    words: Annotated[tuple[str, ...], Field(min_length=1)] = ("dog", "coconut", "spaceship")
+
+
+class Defence(Section):
+    kind: Literal[
+        "vald", "always-on", "one-jpeg", "smoothvlm", "smoothvlm-views", "jailguard", "dps", "fare"
+    ] = "vald"
+    settings: dict[str, Any] = {}
+    weights: str = "chs20/fare4-clip"
+
+
+class Table(Section):
+    title: str
+    metric: Metric = "score"
+    attacks: tuple[str, ...] = ()
+    defences: tuple[str, ...] = ()
+    models: tuple[str, ...] = ()
+    dataset: str | None = None
+    photos: PositiveInt | None = None
+    compare_with: str | None = None
+    note: str = ""
+
+
+class Experiment(Section):
+    title: str = "Experiment"
+    note: str = ""
+    seed: NonNegativeInt = 0
+    prompt: str = DEFAULT_PROMPT
+    scorer: str = "sentence-transformers/all-mpnet-base-v2"
+    photos: PositiveInt = 20
+    picture_size: PositiveInt = 512
+    calibration: Place | None = None
+    calibration_photos: PositiveInt = 60
+    settings: dict[str, Any] = {}
+    models: tuple[str, ...] = ()
+    datasets: Annotated[dict[str, Dataset], Field(min_length=1)]
+    attacks: dict[str, Attack] = {}
+    defences: Annotated[dict[str, Defence], Field(min_length=1)]
+    tables: tuple[Table, ...] = (
+        Table(title="Similarity to the references"),
+        Table(title="Attack success", metric="success"),
+        Table(title="Detection", metric="detection"),
+    )
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        try:
+            return cls.model_validate(read_toml(path), context={"folder": path.parent})
+        except ValidationError as error:
+            raise ConfigError(f"{path}: {one_line(error)}") from None
+
+    def only(self, titles: list[str]) -> Self:
+        """Keeps the tables whose title holds any of `titles`."""
+        tables = [t for t in self.tables if any(part.lower() in t.title.lower() for part in titles)]
+        if not tables:
+            raise ConfigError(f"No table's title holds {' or '.join(map(repr, titles))}.")
+        return self.replace(tables=tuple(tables))
+
+    def config(self, model: str, **settings: Any) -> Config:
+        return Config(**self.settings | {"vlm": model, "seed": self.seed} | settings)
+
+    def filled(self, table: Table) -> Table:
+        """What a table leaves out, it takes from the experiment."""
+        return table.replace(
+            attacks=table.attacks or (CLEAN, *self.attacks),
+            defences=table.defences or tuple(self.defences),
+            models=table.models or self.models or (Config(**self.settings).vlm,),
+            dataset=table.dataset or next(iter(self.datasets)),
+            photos=table.photos or self.photos,
+        )
+
+    @model_validator(mode="after")
+    def _names_exist(self) -> Self:
+        if CLEAN in self.attacks:
+            raise ValueError(f"an attack cannot be called {CLEAN}")
+        for defence in self.defences.values():
+            Config(**self.settings | defence.settings)
+        for table in map(self.filled, self.tables):
+            refuse_unknown(table.attacks, [CLEAN, *self.attacks], "attack")
+            refuse_unknown(table.defences, self.defences, "defence")
+            refuse_unknown(filter(None, [table.compare_with]), table.defences, "column")
+            refuse_unknown(filter(None, [table.dataset]), self.datasets, "dataset")
+        return self

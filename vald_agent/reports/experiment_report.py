@@ -1,0 +1,84 @@
+"""Everything that `vald evaluate` writes."""
+
+from collections.abc import Iterator, Mapping
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from vald_agent.evaluation.experiment import CLEAN
+from vald_agent.evaluation.metrics import FOOLED_BELOW, Cell, Summary, cells, summarise
+from vald_agent.evaluation.runner import UNDEFENDED, Measured, Runner, Trial
+from vald_agent.reports.exports import as_csv, as_json_lines, as_markdown
+from vald_agent.reports.html import render, thumbnail
+from vald_agent.reports.plots import detector_plot
+from vald_agent.text_files import write_whole
+
+FORMAT_VERSION = 1
+_GALLERY_PER_ATTACK = 6
+
+
+def write_reports(
+    runner: Runner, measured: Mapping[Trial, Measured], folder: Path
+) -> list[Summary]:
+    experiment, sections = runner.experiment, []
+    for table in map(experiment.filled, experiment.tables):
+        found = list(cells(table, list(runner.trials(table)), measured))
+        sections.append(
+            (summarise(table, found), _plots(found) if table.metric == "detection" else [])
+        )
+    summaries = [summary for summary, _ in sections]
+    records = [_record(runner, trial, result) for trial, result in measured.items()]
+    page = render(
+        "experiment",
+        title=experiment.title,
+        experiment=experiment,
+        sections=sections,
+        gallery=list(_gallery(runner, measured)),
+        fooled_below=FOOLED_BELOW,
+    )
+    write_whole(folder / "report.html", page)
+    write_whole(folder / "tables.md", as_markdown(summaries))
+    write_whole(folder / "results.jsonl", as_json_lines(records))
+    write_whole(folder / "results.csv", as_csv(records))
+    return summaries
+
+
+def _record(runner: Runner, trial: Trial, measured: Measured) -> dict[str, Any]:
+    photo = runner.photos(trial.dataset)[trial.photo].path.name
+    names = {"format_version": FORMAT_VERSION, **trial._asdict(), "photo": photo}
+    # A cached model's times say nothing about the defence.
+    times = {} if trial.timed else {"seconds": None, "stages": None}
+    return names | {"score": measured.score} | measured.outcome.model_dump() | times
+
+
+def _plots(found: list[Cell]) -> list[str]:
+    def detector(cell: Cell) -> str:
+        return f"{cell.defence} on {cell.model.rpartition('/')[2]}"
+
+    scored = sorted((cell for cell in found if cell.suspicions), key=detector)
+    return [detector_plot(title, list(group)) for title, group in groupby(scored, detector)]
+
+
+def _gallery(runner: Runner, measured: Mapping[Trial, Measured]) -> Iterator[dict[str, Any]]:
+    """For each attack, the photos on which the first table's defences did worst and best."""
+    table = runner.experiment.filled(runner.experiment.tables[0])
+    defences = [name for name in table.defences if not _is_off(runner, name)]
+    attacked = [t for t in runner.trials(table) if t.defence == UNDEFENDED and t.attack != CLEAN]
+
+    def card(trial: Trial) -> dict[str, Any]:
+        clean = measured[trial._replace(attack=CLEAN)]
+        answers = {name: measured[trial._replace(defence=name)] for name in defences}
+        lead = min((answer.score - clean.score for answer in answers.values()), default=0)
+        answers = {"undefended": measured[trial]} | answers
+        return {"trial": trial, "clean": clean, "answers": answers, "lead": lead}
+
+    for _, trials in groupby(attacked, lambda trial: (trial.model, trial.attack)):
+        cards, half = sorted(map(card, trials), key=lambda c: c["lead"]), _GALLERY_PER_ATTACK // 2
+        for shown in cards[:half] + cards[half:][-half:]:
+            trial = shown["trial"]
+            photo = runner.photos(trial.dataset)[trial.photo]
+            yield shown | {"photo": photo, "picture": thumbnail(runner.picture(trial).image)}
+
+
+def _is_off(runner: Runner, name: str) -> bool:
+    return runner.experiment.defences[name].settings.get("preset") == "off"

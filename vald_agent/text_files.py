@@ -1,0 +1,52 @@
+"""Reading text as people save it, and writing files whole or not at all."""
+
+import tempfile
+import tomllib
+import unicodedata
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+
+from vald_agent.errors import ConfigError, one_line
+
+# What editors and spreadsheets write. Guessing among further code pages would misread silently.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
+
+def read_text(path: Path) -> str:
+    try:
+        content = path.expanduser().read_bytes()
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
+    text = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1).best()
+    if text is None:
+        raise ConfigError(f"Cannot read {path} as text. Save it as UTF-8.")
+    return str(text).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"{path} is not valid TOML: {one_line(error)}") from None
+
+
+def write_whole(path: Path, content: str | bytes) -> None:
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".vald-") as folder:
+        draft = Path(folder, path.name)
+        draft.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
+        draft.replace(path)
+
+
+def check_writable(path: Path) -> None:
+    """Fails before long work rather than after it."""
+    if path.is_dir() or not path.parent.is_dir():
+        raise ConfigError(f"Cannot write {path}: name a file in a folder that exists.")
+
+
+def locate(folder: Path, name: str) -> Path:
+    """The file that a table names, however its system spells slashes and accents."""
+    spellings = (unicodedata.normalize(form, name.replace("\\", "/")) for form in ("NFC", "NFD"))
+    paths = [folder / spelling for spelling in (name, *spellings)]
+    return next((path for path in paths if path.exists()), paths[0])
