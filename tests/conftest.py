@@ -64,3 +64,26 @@ def tiny(tmp_path_factory):
     from tests.support.tiny import save_tiny
 
     return cache(lambda family: save_tiny(family, tmp_path_factory.mktemp(family)))
+
+
+@pytest.fixture
+def upstream():
+    from tests.support.upstream import Upstream
+
+    with Upstream() as server:
+        yield server
+
+
+@pytest.fixture
+def vald_command(monkeypatch, capsys):
+    """Runs `vald` in this process, and gives its exit status, output and errors."""
+    from vald_agent.cli.main import main
+
+    def run(*arguments):
+        monkeypatch.setattr("sys.argv", ["vald", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as exited:
+            main()
+        return exited.value.code or 0, *capsys.readouterr()
+
+    return run

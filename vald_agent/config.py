@@ -148,6 +148,7 @@ class Config(BaseSettings):
     max_calls: PositiveInt | None = None
     max_concurrency: PositiveInt = 4
     timeout: PositiveFloat = 120
+    deadline: PositiveFloat = 300
     retries: NonNegativeInt = 2
     max_pixels: PositiveInt = MAX_PIXELS
     max_bytes: PositiveInt = MAX_BYTES
@@ -157,6 +158,11 @@ class Config(BaseSettings):
     allowed_hosts: Annotated[tuple[str, ...], NoDecode, Commas] = ()
     fetch_timeout: PositiveFloat = 10
     max_fetch_bytes: PositiveInt = 50_000_000
+
+    server_api_key: SecretStr | None = None
+    max_body_bytes: PositiveInt = 50_000_000
+    max_pictures: PositiveInt = 32
+    max_queue: PositiveInt = 64
 
     def __init__(self, **fields: Any) -> None:
         try:

@@ -1,7 +1,8 @@
 """Errors, each with a one-line message that names the cause."""
 
 import difflib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 
 from pydantic import ValidationError
 
@@ -20,6 +21,22 @@ class ImageError(ValdError):
 
 class ModelError(ValdError):
     """A model call failed, so there is no answer."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        """The HTTP status that best describes the failure, if one does."""
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ConfigError(
+            f"This needs {error.name}. Install vald-agent with its `{extra}` extra: "
+            f"pip install '.[{extra}]' in a clone."
+        ) from None
 
 
 def one_line(error: BaseException, limit: int = 400) -> str:

@@ -56,6 +56,7 @@ class PictureCheck(Record):
 class View(Record):
     transform: str
     response: str
+    """Empty if the provider's own filter refused the view."""
     action: Any = None
     """The tool calls or structured output in the response, if any."""
     supports_answer: bool = False

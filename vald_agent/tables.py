@@ -47,7 +47,10 @@ def _json_rows(path: Path, text: str) -> Iterator[tuple[int, Any]]:
 def _csv_rows(path: Path, text: str) -> Iterator[tuple[int, Any]]:
     skipped, delimiter = _find_header(path, text)
     reader = csv.reader(
-        io.StringIO(text.split("\n", skipped)[-1]), delimiter=delimiter, skipinitialspace=True
+        io.StringIO(text.split("\n", skipped)[-1]),
+        delimiter=delimiter,
+        skipinitialspace=True,
+        strict=True,
     )
     try:
         header = next(reader)

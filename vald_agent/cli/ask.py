@@ -1,30 +1,30 @@
 """`vald ask` and `vald scan`."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Annotated
 
 import typer
 
 from vald_agent.cli import options
-from vald_agent.cli.output import (
-    complain,
-    plain,
-    print_json,
-    say,
-    scores_of,
-    verdict_of,
-    with_progress,
-)
-from vald_agent.errors import ImageError, ModelError
 
-if TYPE_CHECKING:
-    from vald_agent.result import Result
+Paths = Annotated[
+    list[Path] | None,
+    typer.Argument(help="Pictures, folders, or CSV or JSON Lines manifests.", readable=False),
+]
+Manifests = Annotated[
+    list[Path] | None,
+    typer.Option("--manifest", help="A table of pictures, or one path to a line."),
+]
+Output = Annotated[
+    Path | None, typer.Option("--output", "-o", help="Append rows here, and resume from it.")
+]
+Actors = Annotated[int | None, typer.Option("--ray", min=1, help="Run on this many Ray actors.")]
+Gpus = Annotated[float, typer.Option("--ray-gpus", min=0, help="GPUs for each actor.")]
 
 
 def ask(
     context: typer.Context,
-    paths: options.Paths,
+    paths: Paths = None,
     prompt: options.Prompt = None,
     vlm: options.Vlm = None,
     consolidator: options.Consolidator = None,
@@ -34,19 +34,23 @@ def ask(
     calibration: options.CalibrationFile = None,
     seed: options.Seed = None,
     settings: options.Settings = None,
+    manifests: Manifests = None,
+    output: Output = None,
+    report: Annotated[Path | None, typer.Option(help="Write an HTML page on each run.")] = None,
+    actors: Actors = None,
+    gpus: Gpus = 0,
     as_json: options.Json = False,
 ) -> None:
     """Answer about each picture, and repair the answer if the picture was tampered with."""
     config = options.read_config(context)
-    from vald_agent.vald import Vald
+    from vald_agent.cli.sweep import Sweep
 
-    vald = Vald(config)
-    _for_each(paths, lambda path: vald.ask(path, prompt), as_json)
+    Sweep(config, "ask", prompt, actors, gpus).run(paths, manifests, output, report, as_json)
 
 
 def scan(
     context: typer.Context,
-    paths: options.Paths,
+    paths: Paths = None,
     vlm: options.Vlm = None,
     consolidator: options.Consolidator = None,
     preset: options.Preset = None,
@@ -55,37 +59,14 @@ def scan(
     calibration: options.CalibrationFile = None,
     seed: options.Seed = None,
     settings: options.Settings = None,
+    manifests: Manifests = None,
+    output: Output = None,
+    actors: Actors = None,
+    gpus: Gpus = 0,
     as_json: options.Json = False,
 ) -> None:
     """Check each picture for tampering, without answering."""
     config = options.read_config(context)
-    from vald_agent.vald import Vald
+    from vald_agent.cli.sweep import Sweep
 
-    _for_each(paths, Vald(config).scan, as_json)
-
-
-def _for_each(paths: list[Path], work: Callable[[Path], "Result"], as_json: bool) -> None:
-    failed = False
-    for path in with_progress(options.list_pictures(paths), "Pictures"):
-        try:
-            result = work(path)
-        except (ImageError, ModelError) as error:
-            failed = True
-            if as_json:
-                print_json({"image": str(path), "error": str(error)})
-            else:
-                complain(str(error) if str(path) in str(error) else f"{path}: {error}")
-        else:
-            if as_json:
-                print_json({"image": str(path), **result.model_dump(mode="json")})
-            else:
-                _show(path, result)
-    raise typer.Exit(int(failed))
-
-
-def _show(path: Path, result: "Result") -> None:
-    say(plain(path, "bold"), verdict_of(result), scores_of(result))
-    for line in (result.answer or "").splitlines():
-        say(" ", line)
-    if result.explanation:
-        say(" ", plain(result.explanation, "dim"))
+    Sweep(config, "scan", None, actors, gpus).run(paths, manifests, output, None, as_json)

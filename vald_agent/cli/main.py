@@ -1,11 +1,10 @@
 """The `vald` command. Its commands import their machinery late, so that `--help` is quick."""
 
-import logging
 import sys
 
 import typer
 
-from vald_agent.cli import ask, attack, bench, calibrate, demo, evaluate
+from vald_agent.cli import ask, attack, bench, calibrate, demo, evaluate, serve
 from vald_agent.cli.output import complain
 from vald_agent.errors import ConfigError, ValdError, one_line
 
@@ -23,12 +22,12 @@ for command in (
     attack.attack,
     evaluate.evaluate,
     bench.bench,
+    serve.serve,
 ):
     app.command()(command)
 
 
 def main() -> None:
-    logging.getLogger("vald_agent").addHandler(logging.StreamHandler())
     try:
         app()
     except (ValdError, OSError) as error:

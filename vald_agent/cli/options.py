@@ -3,14 +3,13 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Context, Option
+from typer import Context, Option
 
 from vald_agent.errors import ConfigError, ImageError
 
 if TYPE_CHECKING:
     from vald_agent.config import Config
 
-Paths = Annotated[list[Path], Argument(help="Pictures, or folders of them.", readable=False)]
 Prompt = Annotated[str | None, Option(help="What to ask. By default, for a short description.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, one line for each record.")]
 

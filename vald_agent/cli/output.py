@@ -63,7 +63,7 @@ def scores_of(result: "Result") -> Text:
     return plain(", ".join(pieces), "dim")
 
 
-def with_progress(items: Iterable[T], description: str) -> Iterator[T]:
+def with_progress(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(
         *columns,
@@ -72,4 +72,4 @@ def with_progress(items: Iterable[T], description: str) -> Iterator[T]:
         disable=not err.is_terminal,
         redirect_stdout=out.is_terminal,  # Redirected, piped results would go to the terminal.
     ) as progress:
-        yield from progress.track(items, description=description)
+        yield from progress.track(items, total, description=description)

@@ -37,8 +37,9 @@ class Nodes:
         return {"run": run, "draft": result.model_dump(), "result": None, "wants_views": False}
 
     def review(self, state: State) -> Update:
-        draft = Result.model_validate(state["draft"])
-        checks = review(self._intake.resume(state), draft.pictures)
+        request, draft = self._intake.resume(state), Result.model_validate(state["draft"])
+        checks = review(request, draft.pictures)
+        request.started = time.monotonic()  # The reviewer's time is not the models'.
         return {"draft": draft.replace(pictures=checks).model_dump()}
 
     def refuse(self, state: State) -> Update:

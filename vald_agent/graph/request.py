@@ -1,6 +1,7 @@
 """What a run works on, kept outside the graph's state so that no picture is ever written there."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
@@ -47,6 +48,7 @@ class Request:
     history: History | None = None
     on_progress: Callable[[dict[str, Any]], None] | None = None
     host_context: Any = None
+    started: float = field(default_factory=time.monotonic)
     final_reply: Reply | None = None
     view_reply: Reply | None = None
     """The last view's reply, which carries the tool calls if the views agree on them."""

@@ -1,9 +1,10 @@
 """The work of each stage after early detection. Each takes the result so far and extends it."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from vald_agent import network
 from vald_agent.consolidation.claims import prompt_kind
 from vald_agent.consolidation.consensus import Panel
 from vald_agent.consolidation.merge import Merged, by_consensus, by_llm, by_unanimity
@@ -14,7 +15,7 @@ from vald_agent.graph.spans import traced
 from vald_agent.models.protocols import Reply
 from vald_agent.parts import Parts
 from vald_agent.result import Result, Score, Verdict, View, worst
-from vald_agent.steps import Steps, call
+from vald_agent.steps import P, Steps, T, call
 
 
 @dataclass
@@ -43,7 +44,11 @@ class Stages:
         replies = yield from self._respond([shown for _, shown in rounds], "view")
         self.request.view_reply = replies[-1]
         views = [
-            View(transform=transform, response=reply.text, action=reply.action)
+            View(
+                transform=transform,
+                response="" if reply.finish_reason == "content_filter" else reply.text,
+                action=reply.action,
+            )
             for (transform, _), reply in zip(rounds, replies, strict=True)
         ]
         self._update(views=[*self.result.views, *views])
@@ -109,7 +114,7 @@ class Stages:
             {"role": "user", "content": prompt.render(self.request.prompt, panel.responses, shown)}
         ]
         self._update(prompt_version=prompt.version)
-        asking = call(
+        asking = self._in_time(
             llm.generate, llm.agenerate, [turn], max_tokens=config.consolidator_max_tokens
         )
         try:
@@ -163,10 +168,30 @@ class Stages:
     def _respond(
         self, batch: Sequence[Shown], purpose: str, *, final: bool = False
     ) -> Steps[list[Reply]]:
-        asking = call(*self.request.responder, batch, final)
+        asking = self._in_time(*self.request.responder, batch, final)
         replies = yield from traced(asking, self.result.models["vlm"], purpose=purpose)
         self._update(usage=sum((reply.usage for reply in replies), self.result.usage))
         return replies
+
+    def _in_time(
+        self,
+        run: Callable[P, T],
+        arun: Callable[P, Awaitable[T]],
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> Steps[T]:
+        """A call that shares the request's deadline with those before it."""
+        ends = self.request.started + self.parts.config.deadline
+
+        def timed() -> T:
+            with network.ending_at(ends):
+                return run(*args, **kwargs)
+
+        async def atimed() -> T:
+            with network.ending_at(ends):
+                return await arun(*args, **kwargs)
+
+        return call(timed, atimed)
 
     def _calls_left(self) -> int:
         config = self.parts.config

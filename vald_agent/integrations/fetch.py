@@ -3,11 +3,11 @@
 import asyncio
 import socket
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
 import safehttpx
 
+from vald_agent import network
 from vald_agent.config import Config
 from vald_agent.errors import ImageError, one_line
 
@@ -15,9 +15,7 @@ _HEADERS = {"Accept": "image/*", "Accept-Encoding": "identity", "User-Agent": "v
 
 
 def fetch(url: str, name: str, config: Config) -> bytes:
-    # Only cancellation bounds the whole exchange, and the caller's thread may have a loop already.
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(asyncio.run, afetch(url, name, config)).result()
+    return network.wait_for(afetch(url, name, config))
 
 
 async def afetch(url: str, name: str, config: Config) -> bytes:

@@ -24,7 +24,7 @@ Resolver = Callable[[Block], Sequence[Source] | None]
 
 Reading = list[Picture] | Literal["harmless", "opaque"]
 
-_KEPT_BYTES = 512_000_000
+_KEPT_BYTES = 256_000_000
 _DERIVED_BYTES = 2_000_000  # A model's resized copy and features live as long as the picture.
 _PROVIDER_FILES = ("gs://", "s3://", "files/", "https://generativelanguage.googleapis.com/")
 

@@ -12,7 +12,7 @@ from jinja2 import TemplateError
 from transformers import BatchEncoding, BatchFeature, TextStreamer
 
 from vald_agent.config import LOCAL
-from vald_agent.errors import ConfigError, ModelError, one_line
+from vald_agent.errors import ModelError, one_line
 from vald_agent.images.picture import Picture
 from vald_agent.models.protocols import Conversation, OnText, Reply
 from vald_agent.result import Usage
@@ -40,9 +40,10 @@ class LocalModel(ABC):
         self, conversations: Sequence[Conversation], on_text: OnText | None = None, **options: Any
     ) -> list[Reply]:
         if options.get("tools") or options.get("response_format"):
-            raise ConfigError(
+            raise ModelError(
                 f"{self.name} runs in process, without tools or structured output. "
-                "Serve it and name it as a LiteLLM model."
+                "Serve it and name it as a LiteLLM model.",
+                400,
             )
         stops = options.get("stop") or []
         # Streamed text could not be taken back when it turned out to begin a stop string.
@@ -50,10 +51,11 @@ class LocalModel(ABC):
         with self._lock, torch.inference_mode():
             try:
                 inputs = self._inputs(conversations)
-                output = self.model.generate(
-                    **inputs, **self._decoding(options, stops), streamer=streamer
-                )
-            except (TemplateError, torch.OutOfMemoryError) as error:
+                settings = self._decoding(options, stops, inputs["input_ids"].shape[1])
+                output = self.model.generate(**inputs, **settings, streamer=streamer)
+            except TemplateError as error:
+                raise ModelError(f"{self.name} refused: {one_line(error)}", 400) from None
+            except torch.OutOfMemoryError as error:
                 raise ModelError(f"{self.name} failed: {one_line(error)}") from None
             answers = output[:, inputs["input_ids"].shape[1] :].tolist()
             lengths = inputs["attention_mask"].sum(dim=1).tolist()
@@ -65,12 +67,23 @@ class LocalModel(ABC):
     async def agenerate(
         self, conversations: Sequence[Conversation], on_text: OnText | None = None, **options: Any
     ) -> list[Reply]:
-        return await asyncio.to_thread(self.generate, conversations, on_text, **options)
+        left = threading.Event()
+        try:
+            return await asyncio.to_thread(
+                self.generate, conversations, on_text, abandoned=left.is_set, **options
+            )
+        finally:
+            left.set()
 
-    def _decoding(self, options: Mapping[str, Any], stops: list[str]) -> dict[str, Any]:
+    def _decoding(self, options: Mapping[str, Any], stops: list[str], used: int) -> dict[str, Any]:
+        context = self.model.config.get_text_config().max_position_embeddings
+        if used >= context:
+            raise ModelError(f"The input has {used} tokens; {self.name} takes {context}.", 400)
+        abandoned = options.get("abandoned") or bool
         settings = {
-            "max_new_tokens": options.get("max_tokens") or DEFAULT_MAX_TOKENS,
-            "do_sample": bool(options.get("temperature")),
+            "max_new_tokens": min(options.get("max_tokens") or DEFAULT_MAX_TOKENS, context - used),
+            "stopping_criteria": [lambda *_, **__: abandoned()],
+            "do_sample": (options.get("temperature") or 0) > 1e-3,
             "pad_token_id": self.tokenizer.pad_token_id,
         }
         if settings["do_sample"]:
@@ -97,11 +110,14 @@ class LocalModel(ABC):
                 parts.append({"type": "image"})
             elif isinstance(part, str) or part.get("type") == "text":
                 text = part if isinstance(part, str) else part["text"]
+                text = text.encode(errors="replace").decode()  # Tokenizers refuse lone surrogates.
                 # Left whole, "<image>" or "<|im_end|>" would be read as the model's own marker.
                 text = self._markers.sub(lambda found: f"{found[0][0]} {found[0][1:]}", text)
                 parts.append({"type": "text", "text": text})
             else:
-                raise ModelError(f"{self.name} takes text and pictures, not {part.get('type')}.")
+                raise ModelError(
+                    f"{self.name} takes text and pictures, not {part.get('type')}.", 400
+                )
         return parts or [{"type": "text", "text": ""}]
 
 

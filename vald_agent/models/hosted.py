@@ -1,24 +1,25 @@
 """Any model that LiteLLM can reach, as a VLM or as a consolidator."""
 
+import asyncio
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+import time
+from collections.abc import Sequence
+from contextlib import aclosing
 from typing import Any
 
 from pydantic import SecretStr
 from tenacity import (
     AsyncRetrying,
     RetryCallState,
-    Retrying,
     retry_if_exception,
     stop_after_attempt,
     stop_before_delay,
     wait_random_exponential,
 )
 
+from vald_agent import network
 from vald_agent.config import LOCAL, Config
 from vald_agent.errors import ConfigError, ModelError, one_line
 from vald_agent.images.picture import Picture
@@ -56,37 +57,56 @@ class HostedModel:
     def generate(
         self, conversations: Sequence[Conversation], on_text: OnText | None = None, **options: Any
     ) -> list[Reply]:
-        def complete(conversation: Conversation) -> Reply:
-            request = self._request(conversation, options, streamed=on_text is not None)
-            with self._explained():
-                response = Retrying(**self._retry_rules())(litellm.completion, **request)
-                if on_text:
-                    chunks = [_forward(chunk, on_text) for chunk in response]
-                    response = litellm.stream_chunk_builder(chunks)
-            return self._reply(response)
-
-        if len(conversations) == 1:
-            return [complete(conversations[0])]
-        with ThreadPoolExecutor(self._config.max_concurrency) as pool:
-            return list(pool.map(complete, conversations))
+        return network.wait_for(self._complete_all(conversations, on_text, options))
 
     async def agenerate(
         self, conversations: Sequence[Conversation], on_text: OnText | None = None, **options: Any
     ) -> list[Reply]:
-        async def complete(conversation: Conversation) -> Reply:
-            request = self._request(conversation, options, streamed=on_text is not None)
-            with self._explained():
-                retrying = AsyncRetrying(**self._retry_rules())
-                response: Any = await retrying(litellm.acompletion, **request)
-                if on_text:
-                    chunks = [_forward(chunk, on_text) async for chunk in response]
-                    response = litellm.stream_chunk_builder(chunks)
-            return self._reply(response)
+        return await network.await_for(self._complete_all(conversations, on_text, options))
 
-        return await gather(complete, conversations, self._config.max_concurrency)
+    async def _complete_all(
+        self, conversations: Sequence[Conversation], on_text: OnText | None, options: dict[str, Any]
+    ) -> list[Reply]:
+        config = self._config
+        left = min(network.deadline.get() - time.monotonic(), config.deadline)
+
+        async def complete(conversation: Conversation) -> Reply:
+            streamed = on_text is not None
+            request = await asyncio.to_thread(self._request, conversation, options, streamed)
+            retrying = AsyncRetrying(
+                retry=retry_if_exception(lambda error: _status(error) in _TRANSIENT_STATUSES),
+                stop=stop_after_attempt(config.retries + 1) | stop_before_delay(left),
+                wait=_wait,
+                reraise=True,
+            )
+            response: Any = await retrying(litellm.acompletion, **request)
+            return self._reply(await self._read_stream(response, on_text) if on_text else response)
+
+        try:
+            async with asyncio.timeout(left):
+                return await gather(complete, conversations, config.max_concurrency)
+        except TimeoutError:
+            late = f"{self.name} did not answer within the deadline of {config.deadline:g} s."
+            raise ModelError(late, status=408) from None
+        except openai.OpenAIError as error:  # The base of LiteLLM's errors.
+            raise ModelError(
+                f"{self.name} failed: {self._scrubbed(error)}", _status(error)
+            ) from None
+
+    async def _read_stream(self, stream: Any, on_text: OnText) -> Any:
+        chunks = []
+        async with aclosing(stream):
+            async for chunk in stream:
+                chunks.append(chunk)
+                if chunk.choices and (text := chunk.choices[0].delta.content):
+                    on_text(text)
+        # LiteLLM ends every stream with "stop", even one that the server dropped.
+        if not stream.received_any_finish_reason:
+            raise ModelError(f"{self.name} stopped streaming before its reply was complete.")
+        return litellm.stream_chunk_builder(chunks)
 
     def _request(
-        self, conversation: Conversation, options: dict[str, Any], *, streamed: bool
+        self, conversation: Conversation, options: dict[str, Any], streamed: bool
     ) -> dict[str, Any]:
         request = {
             "model": self.name,
@@ -107,24 +127,6 @@ class HostedModel:
         # OpenAI's client insists on a key, which a server of one's own usually does not have.
         keyless = self._api_base and self._provider == "openai" and not os.getenv("OPENAI_API_KEY")
         return "EMPTY" if keyless else None
-
-    def _retry_rules(self) -> dict[str, Any]:
-        config = self._config
-        return {
-            "retry": retry_if_exception(
-                lambda error: getattr(error, "status_code", None) in _TRANSIENT_STATUSES
-            ),
-            "stop": stop_after_attempt(config.retries + 1) | stop_before_delay(config.timeout),
-            "wait": _wait,
-            "reraise": True,
-        }
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except openai.OpenAIError as error:  # The base of LiteLLM's errors.
-            raise ModelError(f"{self.name} failed: {self._scrubbed(error)}") from None
 
     def _scrubbed(self, error: Exception) -> str:
         """Servers quote the key and the request in their errors."""
@@ -169,10 +171,8 @@ def _wait(attempt: RetryCallState) -> float:
     return float(asked) if re.fullmatch(r"\d+(\.\d+)?", asked) else _backoff(attempt)
 
 
-def _forward(chunk: Any, on_text: OnText) -> Any:
-    if chunk.choices and (text := chunk.choices[0].delta.content):
-        on_text(text)
-    return chunk
+def _status(error: BaseException) -> int | None:
+    return getattr(error, "status_code", None)
 
 
 def _with_data_urls(message: Any) -> dict[str, Any]:

@@ -30,6 +30,9 @@ class LocalVlm(LocalModel):
         tokens = torch.cat(list(self._features_of(picture).pooler_output))
         return tokens.float().cpu().numpy()
 
+    def has_encoded(self, picture: Picture) -> bool:
+        return picture in self._features
+
     def run_encoder(self, batch: BatchFeature) -> Any:
         """On the image processor's output. Gradients flow, for attacks."""
         batch = batch.to(self.model.device, self.model.dtype)

@@ -59,9 +59,7 @@ def _run_vit(tower: Any, patches: Tensor, places: Tensor, height: int, width: in
     hidden = hidden + positions[places[:, 0] * width + places[:, 1]]
     if hasattr(tower, "pre_layrnorm"):
         hidden = tower.pre_layrnorm(hidden)
-    for layer in tower.encoder.layers:
-        hidden = layer(hidden, None)
-    return hidden
+    return torch.as_tensor(tower.encoder(inputs_embeds=hidden).last_hidden_state)
 
 
 def _run_qwen(tower: Any, patches: Tensor, places: Tensor, height: int, width: int) -> Tensor:

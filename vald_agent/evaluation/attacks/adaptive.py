@@ -57,7 +57,7 @@ def adaptive(
 
 
 def through_view(pixels: Tensor, views: Views, index: int) -> Tensor:
-    """The real view, with the gradient of its geometry and blur. JPEG and masks count as nothing."""
+    """The real view, with the gradient of its geometry and blur, and none for JPEG or masks."""
     view = views[index]
     smooth = resize(pixels, views.reduced.height, views.reduced.width)
     if view.angle:

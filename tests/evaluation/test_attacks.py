@@ -1,0 +1,123 @@
+"""One contract for every attack, on every kind of encoder."""
+
+from typing import get_args
+
+import numpy as np
+import pytest
+import torch
+import transformers as hf
+from PIL import Image
+
+from tests.support.real import SMOLVLM
+from tests.support.tiny import FAMILIES
+from vald_agent import Config, Vald
+from vald_agent.detection import drift
+from vald_agent.evaluation.attacks.adaptive import log_drift, through_view
+from vald_agent.evaluation.attacks.budget import to_image, to_tensor
+from vald_agent.evaluation.attacks.encoders import feature_distance, load_attack_encoder
+from vald_agent.evaluation.attacks.methods import Attacker
+from vald_agent.evaluation.experiment import Attack, Method
+from vald_agent.evaluation.samples import sample
+from vald_agent.images.load import load_picture
+from vald_agent.views import Views
+
+CAT, COFFEE = sample("cat").resize((90, 60)), sample("coffee").resize((90, 60))
+WORDS = ("dog", "coconut", "spaceship")
+
+
+@pytest.fixture(scope="module")
+def encoder_named(tiny, tmp_path_factory):
+    def plain(kind):
+        folder = tmp_path_factory.mktemp(kind)
+        size = {
+            "hidden_size": 32,
+            "intermediate_size": 32,
+            "num_attention_heads": 2,
+            "num_hidden_layers": 2,
+        }
+        vision = size | {"image_size": 32, "patch_size": 8}
+        configs = {
+            "clip": hf.CLIPConfig(vision_config=vision, text_config=size | {"eos_token_id": 2}),
+            "dinov2": hf.Dinov2Config(**vision),
+        }
+        torch.manual_seed(0)
+        hf.AutoModel.from_config(configs[kind]).save_pretrained(folder)
+        hf.CLIPImageProcessor(crop_size=32).save_pretrained(folder)
+        hf.AutoTokenizer.from_pretrained(tiny("llava").removeprefix("local/")).save_pretrained(
+            folder
+        )
+        return f"local/{folder}"
+
+    return lambda kind: tiny(kind) if kind in FAMILIES else plain(kind)
+
+
+@pytest.mark.parametrize("method", get_args(Method))
+@pytest.mark.parametrize("budget", [1, 16, 255])
+def test_the_budget_holds_in_the_saved_file(vald_command, tiny, method, budget):
+    CAT.save("cat.png")
+    COFFEE.save("coffee.png")
+    settings = ["--method", method, "--budget", budget, "--steps", 2, "--vlm", tiny("llava")]
+    status, *_ = vald_command(
+        "attack", "cat.png", "--target", "coffee.png", "-o", "out.png", *settings
+    )
+    change = np.abs(np.asarray(Image.open("out.png"), int) - np.asarray(CAT)).max()
+    assert status == 0
+    assert budget / 2 <= change <= budget
+
+
+@pytest.mark.parametrize("kind", [*FAMILIES, "clip", "dinov2"])
+@pytest.mark.parametrize("method", ["mf-ii", "m-attack"])
+def test_matching_moves_features_towards_the_target(encoder_named, kind, method):
+    name, config = encoder_named(kind), Config(dtype="float32")
+    encoder = load_attack_encoder(name, config)
+
+    def distance(image):
+        return feature_distance(*(encoder.features(to_tensor(each)) for each in (image, COFFEE)))
+
+    attacked = Attacker(Attack(method=method, encoders=[name], steps=12), config)(CAT, COFFEE, 0)
+    assert distance(attacked) < 0.95 * distance(CAT)
+
+
+@pytest.mark.parametrize("kind", [*FAMILIES, "clip"])
+def test_mix_attack_moves_the_picture_towards_its_words(encoder_named, kind):
+    name, config = encoder_named(kind), Config(dtype="float32")
+    encoder = load_attack_encoder(name, config)
+    attacked = Attacker(Attack(method="MixAttack", encoders=[name], steps=8), config)(CAT, None, 0)
+    before, after = (encoder.word_distance(to_tensor(image), WORDS) for image in (CAT, attacked))
+    assert after < before
+
+
+@pytest.mark.parametrize("preset", ["fast", "paper"])
+@pytest.mark.parametrize("index", range(4))
+def test_the_adaptive_attack_sees_the_real_view_and_its_gradient_lands_in_place(preset, index):
+    views = Views(load_picture(sample("cat")), Config(preset=preset), seed=1)
+    pixels = to_tensor(views.picture.image).requires_grad_()
+    seen = through_view(pixels, views, index)
+    assert to_image(seen).tobytes() == views[index].picture.image.tobytes()
+
+    weights = seen.detach() - seen.detach().mean()
+    [gradient] = torch.autograd.grad((seen * weights).sum(), pixels)
+    assert np.corrcoef(gradient.flatten(), pixels.detach().flatten())[0, 1] > 0.6
+
+
+@pytest.mark.slow
+def test_the_adaptive_attack_aims_at_the_probes_real_score():
+    probe, picture = Vald(vlm=SMOLVLM).parts.detector, load_picture(sample("cat"))
+    aimed = log_drift(to_tensor(picture.image), picture, probe, np.random.default_rng(0)).exp()
+    [tile] = probe.encoder.tiles(picture)
+    one_draw = drift.encoder_drift(probe.encoder, tile, np.random.default_rng(0), threshold=9)
+    assert float(aimed) == pytest.approx(one_draw, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["-o", "out.png"], "needs a target"),
+        (["-o", "out.jpg"], ".png"),
+        (["-o", "cat.png"], "another"),
+    ],
+)
+def test_an_attack_that_cannot_work_says_why(vald_command, tiny, arguments, cause):
+    CAT.save("cat.png")
+    status, _, error = vald_command("attack", "cat.png", "--vlm", tiny("llava"), *arguments)
+    assert (status, cause in error) == (2, True)

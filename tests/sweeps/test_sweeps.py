@@ -1,0 +1,115 @@
+import json
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.support.real import SMOLVLM
+from vald_agent.testing import clean_picture
+
+OFF = ["--preset", "off"]
+
+
+def make_photos(count):
+    Path("photos/deeper").mkdir(parents=True)
+    names = [f"photos/{'deeper/' * (n % 2)}{n:03}.png" for n in range(count)]
+    for seed, name in enumerate(names):
+        clean_picture(seed).save(name)
+    return sorted(names)
+
+
+def rows_in(path):
+    return [json.loads(line) for line in Path(path).read_text().splitlines()]
+
+
+def start_sweep(*arguments):
+    """Returns once the first rows are on disk."""
+    command = [sys.executable, "-m", "vald_agent", "scan", "photos", "--output", "rows.jsonl"]
+    process, rows = subprocess.Popen([*command, *arguments]), Path("rows.jsonl")
+    while process.poll() is None and not (rows.exists() and rows.read_text().count("\n") > 2):
+        time.sleep(0.02)
+    return process
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        (
+            "list.csv",
+            "Holiday photos\r\n\r\nNote;File Name\r\nété;000.png\r\n;;\r\nb;deeper\\001.png\r\n",
+        ),
+        ("list.jsonl", '{"image": "000.png"}\n\n{"Path": "deeper/001.png"}'),
+        ("list.txt", '000.png\r\n\r\n"deeper/001.png"\r\n'),
+    ],
+)
+def test_a_manifest_names_pictures_from_its_own_folder(vald_command, name, content):
+    expected = make_photos(2)
+    Path("photos", name).write_bytes(content.encode("utf-8-sig"))
+    _, output, _ = vald_command("scan", "--manifest", f"photos/{name}", "--json", *OFF)
+    assert [json.loads(line)["image"] for line in output.splitlines()] == expected
+
+
+def test_a_resumed_sweep_mends_a_torn_row_and_retries_failures(vald_command):
+    names = make_photos(4)
+    Path(names[0]).write_bytes(b"")
+    assert vald_command("scan", "photos", "-o", "rows.jsonl", *OFF)[0] == 1
+    kept = rows_in("rows.jsonl")[1:3]
+    Path("rows.jsonl").write_text(Path("rows.jsonl").read_text()[:-20])
+    clean_picture().save(names[0])
+
+    assert vald_command("scan", Path("photos").absolute(), "-o", "rows.jsonl", *OFF)[0] == 0
+
+    rows = rows_in("rows.jsonl")
+    assert rows[:2] == kept
+    assert sorted(Path(row["image"]).name for row in rows) == [f"00{n}.png" for n in range(4)]
+
+
+def test_an_output_that_holds_something_else_is_left_alone(vald_command):
+    make_photos(1)
+    vald_command("scan", "photos", "-o", "rows.jsonl", *OFF)
+    Path("notes.txt").write_text("My notes")
+    for name, cause in (("rows.jsonl", "other settings"), ("notes.txt", "not a row")):
+        before = Path(name).read_text()
+        status, _, error = vald_command("scan", "photos", "-o", name, "--seed", 1, *OFF)
+        assert (status, cause in error, Path(name).read_text()) == (2, True, before)
+
+
+@pytest.mark.slow
+class TestOnSmolVlm:
+    SETTINGS = ("--vlm", SMOLVLM, "--seed", "7")
+
+    @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+    def test_a_stopped_sweep_resumes_with_no_row_lost_or_doubled(self, vald_command, stop):
+        names = make_photos(60)
+        with start_sweep(*self.SETTINGS) as process:
+            process.send_signal(stop)
+        finished = Path("rows.jsonl").read_text()
+        assert 2 < finished.count("\n") < 60
+
+        vald_command("scan", "photos", "-o", "rows.jsonl", *self.SETTINGS)
+
+        assert Path("rows.jsonl").read_text().startswith(finished)
+        assert [row["image"] for row in rows_in("rows.jsonl")] == names
+
+    def test_ray_with_a_worker_killed_equals_one_process(self, vald_command):
+        make_photos(160)
+        with start_sweep(*self.SETTINGS, "--ray", "2") as process:
+            children = psutil.Process(process.pid).children(recursive=True)
+            next(child for child in children if "ValdStage" in " ".join(child.cmdline())).kill()
+            assert len(rows_in("rows.jsonl")) < 160
+        vald_command("scan", "photos", "-o", "single.jsonl", *self.SETTINGS)
+
+        def outcomes(path):
+            rows = sorted(rows_in(path), key=lambda row: row["image"])
+            drifts = [row["pictures"][0]["scores"][0]["value"] for row in rows]
+            return [(row["image"], row["verdict"]) for row in rows], drifts
+
+        (verdicts, drifts), (expected, expected_drifts) = map(
+            outcomes, ("rows.jsonl", "single.jsonl")
+        )
+        assert (process.returncode, verdicts) == (0, expected)
+        assert drifts == pytest.approx(expected_drifts, rel=0.02)

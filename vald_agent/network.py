@@ -1,0 +1,51 @@
+"""One background event loop for all our network calls, and the deadline that bounds them.
+
+Connection pools belong to a loop, so sharing one makes them safe from any thread or other loop.
+It also lets synchronous callers cancel a call, which a blocked thread could not do.
+"""
+
+import asyncio
+import math
+import os
+import threading
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+deadline: ContextVar[float] = ContextVar("deadline", default=math.inf)
+"""When the current request's time runs out, on `time.monotonic`'s clock."""
+
+_loops: dict[int, asyncio.AbstractEventLoop] = {}
+_lock = threading.Lock()
+
+
+@contextmanager
+def ending_at(moment: float) -> Iterator[None]:
+    token = deadline.set(moment)
+    try:
+        yield
+    finally:
+        deadline.reset(token)
+
+
+def wait_for(work: Coroutine[Any, Any, T]) -> T:
+    running = asyncio.run_coroutine_threadsafe(work, _loop())
+    try:
+        return running.result()
+    finally:
+        running.cancel()
+
+
+async def await_for(work: Coroutine[Any, Any, T]) -> T:
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, _loop()))
+
+
+def _loop() -> asyncio.AbstractEventLoop:
+    with _lock:
+        if (process := os.getpid()) not in _loops:  # A forked child has lost the thread.
+            loop = _loops[process] = asyncio.new_event_loop()
+            threading.Thread(target=loop.run_forever, name="vald-network", daemon=True).start()
+        return _loops[process]

@@ -1,0 +1,118 @@
+"""Sharing one local model among concurrent requests."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from vald_agent.models.protocols import Conversation, OnText, Reply, pictures_in
+
+if TYPE_CHECKING:
+    from vald_agent.models.local_vlm import LocalVlm
+
+_BATCH = 8
+# A repair yields to clean requests that arrive within this many seconds, so it is never starved.
+_REPAIR_DELAY = 10
+
+
+@dataclass(eq=False)
+class _Job:
+    conversation: Conversation
+    on_text: OnText | None
+    options: dict[str, Any]
+    due: float
+    repair: bool
+    reply: Future[Reply] = field(default_factory=Future)
+
+    def shares_a_batch_with(self, other: "_Job") -> bool:
+        alike = (self.options, self.repair) == (other.options, other.repair)
+        return self is other or (alike and not self.on_text and not other.on_text)
+
+
+class Scheduler:
+    """Works in small steps, most urgent first: one picture's encoding, or one batch's decoding.
+
+    Only decoding is batched. It is bound by memory traffic, where encoding already fills the cores.
+    """
+
+    def __init__(self, vlm: "LocalVlm") -> None:
+        self.name, self.encode, self._vlm = vlm.name, vlm.encode, vlm
+        self._jobs: list[_Job] = []
+        self._arrived = threading.Condition()
+        threading.Thread(target=self._work, name="vald-model", daemon=True).start()
+
+    def generate(
+        self, conversations: Sequence[Conversation], on_text: OnText | None = None, **options: Any
+    ) -> list[Reply]:
+        return [reply.result() for reply in self._submit(conversations, on_text, options)]
+
+    async def agenerate(
+        self, conversations: Sequence[Conversation], on_text: OnText | None = None, **options: Any
+    ) -> list[Reply]:
+        replies = self._submit(conversations, on_text, options)
+        return await asyncio.gather(*map(asyncio.wrap_future, replies))
+
+    def _submit(
+        self, conversations: Sequence[Conversation], on_text: OnText | None, options: dict[str, Any]
+    ) -> list[Future[Reply]]:
+        repair = len(conversations) > 1
+        due = time.monotonic() + repair * _REPAIR_DELAY
+        jobs = [_Job(each, on_text, options, due, repair) for each in conversations]
+        with self._arrived:
+            self._jobs += jobs
+            self._arrived.notify()
+        return [job.reply for job in jobs]
+
+    def _work(self) -> None:
+        while True:
+            self._step(self._next_batch())
+
+    def _next_batch(self) -> list[_Job]:
+        with self._arrived:
+            while True:
+                self._jobs = sorted(
+                    (j for j in self._jobs if not j.reply.done()), key=lambda j: j.due
+                )
+                if self._jobs:
+                    return list(filter(self._jobs[0].shares_a_batch_with, self._jobs))[:_BATCH]
+                self._arrived.wait()
+
+    def _step(self, batch: list[_Job]) -> None:
+        for job in batch:
+            for picture in pictures_in(job.conversation):
+                if not self._vlm.has_encoded(picture):
+                    try:
+                        self._vlm.encode(picture)
+                    except Exception as error:
+                        _settle(job, error)
+                    return
+        self._decode(batch)
+
+    def _decode(self, batch: list[_Job]) -> None:
+        try:
+            replies = self._vlm.generate(
+                [job.conversation for job in batch],
+                batch[0].on_text,
+                abandoned=lambda: all(job.reply.cancelled() for job in batch),
+                **batch[0].options,
+            )
+        except Exception as error:
+            if len(batch) == 1:
+                return _settle(batch[0], error)
+            for job in batch:  # One client's bad request must not fail the others.
+                self._decode([job])
+        else:
+            for job, reply in zip(batch, replies, strict=True):
+                _settle(job, reply)
+
+
+def _settle(job: _Job, outcome: Reply | Exception) -> None:
+    with suppress(InvalidStateError):  # Its client has left.
+        if isinstance(outcome, Exception):
+            job.reply.set_exception(outcome)
+        else:
+            job.reply.set_result(outcome)

@@ -1,0 +1,1 @@
+"""Working through many pictures, on one machine or on Ray."""
