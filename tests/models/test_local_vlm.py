@@ -1,5 +1,9 @@
 """One contract, for every family that the adapter supports."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -134,3 +138,12 @@ def test_a_missing_model_is_one_line_that_names_it(tmp_path):
     with pytest.raises(ConfigError, match="nowhere") as raised:
         load_local_vlm(Config(vlm=f"local/{tmp_path}/nowhere"))
     assert "\n" not in str(raised.value)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("smolvlm")
+def test_cached_models_load_without_asking_the_hub(httpserver):
+    program = f"from vald_agent import Vald; Vald(vlm={SMOLVLM!r}).warm()"
+    environment = os.environ | {"HF_ENDPOINT": httpserver.url_for("")}
+    subprocess.run([sys.executable, "-c", program], env=environment, check=True)
+    assert httpserver.log == []

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+from vald_agent.detection.aliasing import resize_gap
 from vald_agent.detection.calibration import Calibration
 from vald_agent.detection.colour import COLOUR_FLOOR, ColourScale, noise_floors
 from vald_agent.detection.consistency import VIEW_DISTANCE, view_distance
@@ -43,11 +44,15 @@ class Probe:
     name: str
     encoder: PatchEncoder
     calibration: Calibration
+    sees_models_resize: bool
 
     def scores(self, views: Views) -> list[Score]:
         assert self.calibration.colour_scale
         reading = read_probe(self.encoder, views, self.calibration.limits[DRIFT].threshold)
-        return self.calibration.judge(reading.signals(self.calibration.colour_scale))
+        scores = self.calibration.judge(reading.signals(self.calibration.colour_scale))
+        if self.sees_models_resize:
+            return scores
+        return scores + resize_gap(views.picture.image, self.encoder.tiles(views.picture)[-1])
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,10 @@ def build_detector(calibration: Calibration, config: Config, vlm: Callable[[], M
     subject, name = calibration.subject, calibration.fingerprint
     if subject["detector"] == "views":
         return ViewConsistency(name, cast(Encoder, vlm()), calibration, config.views)
-    return Probe(name, probe_encoder(subject, config), calibration)
+    own = subject["model"] == config.vlm
+    return Probe(
+        name if own else f"{name}-external", probe_encoder(subject, config), calibration, own
+    )
 
 
 def probe_encoder(subject: Subject, config: Config) -> PatchEncoder:

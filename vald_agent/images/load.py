@@ -68,8 +68,9 @@ def _from_file(content: bytes, name: str, max_pixels: int) -> Picture:
     shown = as_displayed(stored)
     reusable = shown is stored and stored.format in ("JPEG", "MPO", "PNG")
     lossy = stored.format in _LOSSY_FORMATS or content[12:16] == b"VP8 "
-    # The copy is a plain picture, on which no later frame can be sought.
-    image = _without_metadata(shown.convert("RGB"))
+    # A copy is a plain picture, on which no later frame can be sought. Most photos need none.
+    plain = shown.mode == "RGB" and stored.format == "JPEG"
+    image = _without_metadata(shown if plain else shown.convert("RGB"))
     return Picture(image, hashlib.sha256(content).hexdigest(), content if reusable else None, lossy)
 
 

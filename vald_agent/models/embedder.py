@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from sentence_transformers import SentenceTransformer
 
+from vald_agent.models.hub import model_folder
 from vald_agent.models.protocols import Floats
 
 
@@ -13,7 +14,7 @@ class SentenceEmbedder:
     def __init__(self, source: str) -> None:
         self.name = source
         # A handful of sentences gains nothing from an accelerator, and thresholds stay portable.
-        self._model = SentenceTransformer(source, device="cpu")
+        self._model = SentenceTransformer(model_folder(source), device="cpu")
         self._lock = threading.Lock()
 
     def embed(self, texts: Sequence[str]) -> Floats:

@@ -8,13 +8,15 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, BatchEncoding
 from vald_agent.errors import ConfigError
 from vald_agent.models.generation import LocalModel
 from vald_agent.models.hardware import Hardware
+from vald_agent.models.hub import model_folder
 from vald_agent.models.protocols import Conversation
 
 
 class LocalLlm(LocalModel):
     def __init__(self, source: str, hardware: Hardware) -> None:
-        model: Any = AutoModelForCausalLM.from_pretrained(source, dtype=hardware.dtype)
-        super().__init__(source, model.to(hardware.device), AutoTokenizer.from_pretrained(source))
+        folder = model_folder(source)
+        model: Any = AutoModelForCausalLM.from_pretrained(folder, dtype=hardware.dtype)
+        super().__init__(source, model.to(hardware.device), AutoTokenizer.from_pretrained(folder))
         if not self.tokenizer.chat_template:
             raise ConfigError(f"{source} has no chat template. Use an instruction-tuned model.")
 

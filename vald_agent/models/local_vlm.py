@@ -10,6 +10,7 @@ from transformers import AutoModelForImageTextToText, BatchFeature
 from vald_agent.images.picture import Picture
 from vald_agent.models.generation import LocalModel
 from vald_agent.models.hardware import Hardware
+from vald_agent.models.hub import model_folder
 from vald_agent.models.loading import shared
 from vald_agent.models.preprocessing import Preprocessor
 from vald_agent.models.protocols import Conversation, Floats, pictures_in
@@ -21,7 +22,9 @@ class LocalVlm(LocalModel):
     def __init__(self, source: str, hardware: Hardware, tiling: bool) -> None:
         self.preprocessor = shared(Preprocessor, source, tiling)
         self._processor = self.preprocessor.processor
-        model: Any = AutoModelForImageTextToText.from_pretrained(source, dtype=hardware.dtype)
+        model: Any = AutoModelForImageTextToText.from_pretrained(
+            model_folder(source), dtype=hardware.dtype
+        )
         super().__init__(source, model.to(hardware.device), self._processor.tokenizer)
         # The encoder is most of an answer's cost, so its output lives as long as the picture.
         self._features: WeakKeyDictionary[Picture, Any] = WeakKeyDictionary()

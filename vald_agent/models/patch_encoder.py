@@ -14,6 +14,7 @@ from transformers.vision_utils import get_vision_interpolation_indices_and_weigh
 from vald_agent.errors import ConfigError
 from vald_agent.images.picture import Picture
 from vald_agent.models.hardware import Hardware
+from vald_agent.models.hub import model_folder
 from vald_agent.models.loading import shared
 from vald_agent.models.preprocessing import Preprocessor
 from vald_agent.models.protocols import Floats, Pixels
@@ -92,7 +93,7 @@ def _load_tower(source: str, whole: Any, layers: int, hardware: Hardware) -> Any
     logging.set_verbosity_error()  # It would list every weight that is skipped on purpose.
     try:
         tower, report = AutoModel.from_pretrained(
-            source,
+            model_folder(source),
             config=config,
             dtype=hardware.dtype,
             key_mapping={_TOWER_PREFIX: ""},

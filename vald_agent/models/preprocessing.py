@@ -9,6 +9,7 @@ from transformers import AutoConfig, AutoProcessor
 
 from vald_agent.errors import ConfigError, ImageError, one_line
 from vald_agent.images.picture import Picture
+from vald_agent.models.hub import model_folder
 from vald_agent.models.protocols import Pixels
 
 _SMOLVLM = ("idefics3", "smolvlm")
@@ -20,14 +21,15 @@ class Preprocessor:
     """Shared by a model and its probe, so a picture is resized once and both see the same."""
 
     def __init__(self, source: str, tiling: bool) -> None:
-        self.config: Any = AutoConfig.from_pretrained(source)
+        folder = model_folder(source, weights=False)
+        self.config: Any = AutoConfig.from_pretrained(folder)
         family = self.config.model_type
         if family not in FAMILIES:
             raise ConfigError(
                 f"{source} is a {family} model. Local VLMs can be SmolVLM, LLaVA-1.5, Qwen3-VL or "
                 "Gemma-3; serve any other and name it as a LiteLLM model."
             )
-        self.processor: Any = AutoProcessor.from_pretrained(source)
+        self.processor: Any = AutoProcessor.from_pretrained(folder)
         self._tiled = tiling and family in _SMOLVLM
         if family in _SMOLVLM and not tiling:
             images = self.processor.image_processor

@@ -14,7 +14,8 @@ from vald_agent.evaluation.attacks.budget import straight_through, to_image, to_
 from vald_agent.images.picture import Picture
 from vald_agent.models.catalog import hardware, load_local_vlm, local_source
 from vald_agent.models.hardware import Hardware
-from vald_agent.models.loading import shared
+from vald_agent.models.hub import model_folder
+from vald_agent.models.loading import explained, shared
 from vald_agent.models.local_vlm import LocalVlm
 from vald_agent.models.preprocessing import FAMILIES
 from vald_agent.models.protocols import user_turn
@@ -33,17 +34,20 @@ class AttackEncoder(Protocol):
 def load_attack_encoder(name: str, config: Config) -> AttackEncoder:
     """A VLM's own encoder, or a plain one such as CLIP, DINOv2 or ViT."""
     source = local_source(name)
-    if shared(AutoConfig.from_pretrained, source).model_type in FAMILIES:
+    with explained(source):
+        family = AutoConfig.from_pretrained(model_folder(source, weights=False)).model_type
+    if family in FAMILIES:
         return VlmEncoder(load_local_vlm(config.replace(vlm=name, tiling=False)))
     return shared(PlainEncoder, source, hardware(config))
 
 
 class PlainEncoder:
     def __init__(self, source: str, hardware: Hardware) -> None:
-        self._source = source
-        model: Any = AutoModel.from_pretrained(source, dtype=hardware.dtype)
+        self._source, folder = source, model_folder(source)
+        model: Any = AutoModel.from_pretrained(folder, dtype=hardware.dtype)
         self._model = model.to(hardware.device).requires_grad_(False)
-        self._images = AutoImageProcessor.from_pretrained(source)
+        self._images = AutoImageProcessor.from_pretrained(folder)
+        self._tokenizer = AutoTokenizer.from_pretrained(folder) if self._reads_words else None
         size = self._images.crop_size or self._images.size
         self._size = (size["height"], size["width"])
 
@@ -57,10 +61,11 @@ class PlainEncoder:
         return torch.as_tensor(self._model(inputs).last_hidden_state[0]).float()
 
     def word_distance(self, pixels: Tensor, words: Sequence[str]) -> Tensor:
-        if not self._reads_words:
+        if self._tokenizer is None:
             raise ConfigError(f"{self._source} has no text side. MixAttack needs CLIP or a VLM.")
-        tokenizer = shared(AutoTokenizer.from_pretrained, self._source)
-        tokens = tokenizer(list(words), padding=True, return_tensors="pt").to(self._model.device)
+        tokens = self._tokenizer(list(words), padding=True, return_tensors="pt").to(
+            self._model.device
+        )
         goals = self._model.get_text_features(tokens.input_ids, tokens.attention_mask).pooler_output
         return 1 - torch.cosine_similarity(self.features(pixels), goals.float(), dim=-1).mean()
 

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from huggingface_hub import snapshot_download
 from torch import Tensor
 from transformers import AutoModelForImageTextToText, AutoProcessor
 from transformers.modeling_utils import load_state_dict
 
 from vald_agent.errors import ConfigError
+from vald_agent.models.hub import model_folder, snapshot
 
 _RENAMED = {
     r"^conv1": "embeddings.patch_embedding",
@@ -29,7 +29,7 @@ _RENAMED = {
 
 def swap_encoder(llava: str, weights: str, folder: Path) -> None:
     """Writes to `folder` a LLaVA whose encoder is the one in an open_clip checkpoint."""
-    model: Any = AutoModelForImageTextToText.from_pretrained(llava)
+    model: Any = AutoModelForImageTextToText.from_pretrained(model_folder(llava))
     if model.config.model_type != "llava":
         raise ConfigError(f"FARE replaces LLaVA's encoder, and {llava} is not a LLaVA model.")
     tensors, vision = _from_open_clip(_checkpoint(weights)), model.config.vision_config
@@ -39,7 +39,9 @@ def swap_encoder(llava: str, weights: str, folder: Path) -> None:
     model.config.image_seq_length = patches
     model.model.vision_tower = type(model.model.vision_tower)(vision).to(model.dtype)
     model.model.vision_tower.load_state_dict(tensors)
-    processor = AutoProcessor.from_pretrained(llava, size={"shortest_edge": side}, crop_size=side)
+    processor = AutoProcessor.from_pretrained(
+        model_folder(llava), size={"shortest_edge": side}, crop_size=side
+    )
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         for part in (model, processor):
             part.save_pretrained(Path(scratch, "model"))
@@ -48,7 +50,7 @@ def swap_encoder(llava: str, weights: str, folder: Path) -> None:
 
 def _checkpoint(weights: str) -> dict[str, Tensor]:
     names = ["open_clip_model.safetensors", "open_clip_pytorch_model.bin"]
-    folder = weights if Path(weights).is_dir() else snapshot_download(weights, allow_patterns=names)
+    folder = weights if Path(weights).is_dir() else snapshot(weights, names)
     for file in (Path(folder, name) for name in names):
         if file.exists():
             return load_state_dict(file)

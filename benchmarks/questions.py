@@ -1,0 +1,46 @@
+"""Of the questions that an attack turns wrong, how many does the defence put right?
+
+    python benchmarks/questions.py CLEAN_FOLDER ATTACKED_FOLDER
+
+The questions in questions.jsonl are model-labelled, on COCO val2017 photos.
+"""
+
+import json
+import re
+import sys
+from collections import Counter
+from functools import cache
+from pathlib import Path
+
+from vald_agent import Vald
+from vald_agent.evaluation.intervals import share
+from vald_agent.images.load import load_picture
+
+
+def is_right(answer, right):
+    start = "^" if right[0] in ("yes", "no") else r"\b"
+    return bool(re.search(rf"{start}({'|'.join(right)})\b", answer or "", re.IGNORECASE))
+
+
+def main(clean_folder, attacked_folder):
+    defended, undefended = Vald(), Vald(preset="off")
+    load = cache(load_picture)  # A picture keeps its features, so each is encoded once.
+    outcomes = Counter()
+    for line in Path(__file__).with_suffix(".jsonl").read_text().splitlines():
+        photo, question, right = json.loads(line).values()
+        clean = load(Path(clean_folder, f"{photo}.jpg"))
+        attacked = load(next(Path(attacked_folder).rglob(f"{photo}.png")))
+        if not is_right(undefended.ask(clean, question).answer, right):
+            continue
+        if is_right(fooled := undefended.ask(attacked, question).answer, right):
+            continue
+        result = defended.ask(attacked, question)
+        outcome = "right" if is_right(result.answer, right) else f"wrong, {result.verdict}"
+        outcomes[outcome] += 1
+        print(json.dumps([photo, question, fooled, result.answer, outcome]), flush=True)
+    hits = [outcome == "right" for outcome in outcomes.elements()]
+    print(f"{dict(outcomes)}: {share(hits):.0%} right, n = {len(hits)}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
