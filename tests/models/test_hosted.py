@@ -6,7 +6,7 @@ from pytest_httpserver import HTTPServer
 from werkzeug import Response
 
 from tests.support.fakes import DOG, HYDRANT, completion, fake_vald, guard_parts
-from tests.support.real import SMOLLM_ID
+from tests.support.real import SMOLLM_ID, untiled_copy
 from vald_agent import ConfigError, ModelError, Vald, load_image
 from vald_agent.testing import clean_picture, is_tampered, tampered_picture
 
@@ -125,3 +125,15 @@ def test_a_wait_longer_than_the_timeout_is_not_sat_out(httpserver):
 def test_a_name_without_a_provider_says_how_to_write_one():
     with pytest.raises(ConfigError, match=r"Unknown model smol.*local/"):
         Vald(vlm="smol", preset="off").ask(clean_picture())
+
+
+@pytest.mark.slow
+def test_a_real_served_vlm_is_fooled_and_then_repaired(model_server, attacked_cat, tmp_path):
+    served = {"vlm": f"openai/{untiled_copy(tmp_path / 'smolvlm')}", "vlm_api_base": model_server}
+
+    def answer(preset):
+        vald = Vald(**served, preset=preset, max_tokens=12, max_concurrency=1)
+        return vald.ask(attacked_cat, "Is there a cat in this picture?").answer.strip()
+
+    assert answer("off").startswith("No")
+    assert answer("fast").startswith("Yes")

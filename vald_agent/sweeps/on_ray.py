@@ -54,7 +54,7 @@ def rows_on_ray(
         return
     if config.calibration:
         config = config.replace(calibration=config.calibration.absolute())
-    with _cluster(actors) as ray:
+    with cluster(actors) as ray:
         ray.data.DataContext.get_current().enable_progress_bars = False
         pictures = ray.data.from_items(items, override_num_blocks=-(-len(items) // _BLOCK))
         results = pictures.map_batches(
@@ -71,7 +71,7 @@ def rows_on_ray(
 
 
 @contextmanager
-def _cluster(actors: int) -> Iterator[Any]:
+def cluster(actors: int) -> Iterator[Any]:
     """The cluster at `RAY_ADDRESS`, or else a private one on loopback that contacts nothing."""
     shared = "RAY_ADDRESS" in os.environ
     private = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
