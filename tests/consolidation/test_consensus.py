@@ -81,6 +81,7 @@ def test_an_answer_that_mixes_the_attackers_object_in_is_unsupported(embedder):
     panel = Panel(views, DEFAULT_PROMPT, embedder)
     assert panel.supports("A brown dog runs across a lawn.", "A fire hydrant.")
     assert not panel.supports("A brown dog runs on the grass by a hydrant.", "A fire hydrant.")
+    assert not panel.supports("Most descriptions say a brown dog runs on the grass.", None)
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from vald_agent.consolidation.parsing import parse_reply
         "Explanation: Most agree.\r\nAnswer: A dog.",
         "<think>Answer: A cat.</think>\n1. Answer: A dog.\n2. Explanation: Most agree.",
         '```json\n{"final_caption": "A dog.", "explanation": "Most agree."}\n```',
+        'Answer: The merged description is: "A dog." Explanation: Most agree.',
         "A dog.\n\nMost agree.",
         "A dog.\nExplanation: Most agree.",
     ],

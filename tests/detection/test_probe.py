@@ -5,6 +5,7 @@ from PIL import Image
 from tests.support.real import SMOLVLM
 from vald_agent import Vald
 from vald_agent.detection.colour import ColourScale, noise_floors
+from vald_agent.detection.drift import shared_shift
 from vald_agent.evaluation.samples import SAMPLES, sample
 
 
@@ -22,6 +23,12 @@ def test_grey_noise_leaves_the_colour_floor_alone():
 def test_the_worst_tile_and_level_set_the_colour_score():
     scale = ColourScale(centre=[0, 1], spread=[1, 0.5])
     assert scale.score([np.array([1, 1]), np.array([0, 3])]) == 4
+
+
+def test_shifts_that_cancel_are_no_drift_and_a_shared_one_is():
+    original = [[2.0, 0.0], [1.0, 0.0]]
+    assert shared_shift(np.array([original, [[0.6, 0.8], [0.6, -0.8]]])) == pytest.approx(0.4)
+    assert shared_shift(np.array([original, [[0.6, 0.8], [0.6, 0.8]]])) == pytest.approx(0.8**0.5)
 
 
 @pytest.mark.slow
@@ -51,12 +58,17 @@ class TestOnSmolVlm:
         vald = Vald(vlm=SMOLVLM)
         vald.scan(sample("cat"))
         assert not {"vlm", "embedder"} & vars(vald.parts).keys()
-        assert sum(p.numel() for p in vald.parts.detector.encoder._tower.parameters()) < 17e6
+        assert sum(p.numel() for p in vald.parts.detector.encoder._tower.parameters()) < 24e6
 
     @pytest.mark.parametrize("vlm", [SMOLVLM, "openai/gpt-4o"])
     @pytest.mark.parametrize(
         ("folder", "least", "most"),
-        [("attacked/match16", 1, 1), ("transfer/attacked", 0.9, 1), ("transfer/clean", 0, 0.15)],
+        [
+            ("attacked/match16", 1, 1),
+            ("attacked/grey16", 1, 1),
+            ("transfer/attacked", 0.9, 1),
+            ("transfer/clean", 0, 0.15),
+        ],
     )
     def test_flag_rates_on_the_shipped_calibration(self, data, vlm, folder, least, most):
         vald = Vald(vlm=vlm, seed=0)

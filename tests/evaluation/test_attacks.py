@@ -12,7 +12,7 @@ from tests.support.real import SMOLVLM
 from tests.support.tiny import FAMILIES
 from vald_agent import Config, Vald
 from vald_agent.detection import drift
-from vald_agent.evaluation.attacks.adaptive import log_drift, through_view
+from vald_agent.evaluation.attacks.adaptive import probe_drift, through_view
 from vald_agent.evaluation.attacks.budget import to_image, to_tensor
 from vald_agent.evaluation.attacks.encoders import feature_distance, load_attack_encoder
 from vald_agent.evaluation.attacks.methods import Attacker
@@ -103,7 +103,7 @@ def test_the_adaptive_attack_sees_the_real_view_and_its_gradient_lands_in_place(
 @pytest.mark.slow
 def test_the_adaptive_attack_aims_at_the_probes_real_score():
     probe, picture = Vald(vlm=SMOLVLM).parts.detector, load_picture(sample("cat"))
-    aimed = log_drift(to_tensor(picture.image), picture, probe, np.random.default_rng(0)).exp()
+    aimed = probe_drift(to_tensor(picture.image), picture, probe, np.random.default_rng(0))
     [tile] = probe.encoder.tiles(picture)
     one_draw = drift.encoder_drift(probe.encoder, tile, np.random.default_rng(0), threshold=9)
     assert float(aimed) == pytest.approx(one_draw, rel=0.01)

@@ -12,6 +12,8 @@ from vald_agent.models.protocols import Embedder, Floats
 SAME_MEANING = {"caption": 0.45, "question": 0.7}
 # How much further from the views than a typical view an LLM's answer may lie.
 _SLACK = 0.1
+# With these, an LLM talks about its inputs instead of the picture.
+_SHOP_TALK = "descriptions captions copies replies responses merged majority"
 
 
 class Panel:
@@ -54,7 +56,8 @@ class Panel:
         if not self._has_majority(answer):
             return False
         known = content_words(" ".join([self._prompt, *self.responses]))
-        if raw_answer and (content_words(answer) & content_words(raw_answer)) - known:
+        barred = content_words(f"{raw_answer or ''} {_SHOP_TALK}")
+        if (content_words(answer) & barred) - known:
             return False
         if self._kind == "question":
             return True

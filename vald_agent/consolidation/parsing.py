@@ -10,6 +10,7 @@ _LABEL = re.compile(
     r"(answer|caption|description|explanation|reasoning)[*_ ]{0,4}(?::[*_]{0,4}|$)",
     re.IGNORECASE | re.MULTILINE,
 )
+_LEAD_IN = re.compile(r"^the (\w+ )?(answer|caption|description) is:\s*", re.IGNORECASE)
 
 
 class Consolidated(NamedTuple):
@@ -54,5 +55,6 @@ def _labelled_sections(text: str) -> list[tuple[str, str]]:
 
 
 def _unquote(text: str) -> str:
+    text = _LEAD_IN.sub("", text)
     quoted = re.fullmatch(r'["“]([^"“”]*)["”]|\*\*([^*]*)\*\*', text)
     return (quoted[1] or quoted[2] or "").strip() if quoted else text

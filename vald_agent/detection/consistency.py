@@ -18,9 +18,9 @@ def view_distance(encoder: Encoder, views: Views, count: int) -> float:
 def mean_similarity(original: Floats, transformed: Sequence[Floats]) -> float:
     """Eq. 1, with z(x) the mean of the encoder's tokens."""
     pooled = np.stack([tokens.mean(axis=0) for tokens in transformed])
-    return float(cosine(original.mean(axis=0), pooled).mean())
+    return float(_cosine(original.mean(axis=0), pooled).mean())
 
 
-def cosine(first: Floats, second: Floats) -> Floats:
+def _cosine(first: Floats, second: Floats) -> Floats:
     norms = np.linalg.norm(first, axis=-1) * np.linalg.norm(second, axis=-1)
     return np.asarray((first * second).sum(axis=-1) / norms)

@@ -1,6 +1,5 @@
 """An attacker who knows the defence, all but its random draws (after Athalye et al. 2018)."""
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import cast
 
@@ -21,7 +20,7 @@ from vald_agent.models.patch_encoder import LocalPatchEncoder
 from vald_agent.parts import Parts
 from vald_agent.views import Views
 
-_SAFE_DRIFT = 0.7  # Of the threshold, leaving room for the probe's own noise.
+_SAFE_DRIFT = 0.8  # Of the threshold, leaving room for the probe's own noise.
 
 
 def adaptive(
@@ -51,7 +50,7 @@ def adaptive(
                 yield feature_distance(encoder.features(pixels), goal)
         if probe:
             ceiling = _SAFE_DRIFT * probe.calibration.limits[drift.DRIFT].threshold
-            yield (log_drift(pixels, views.picture, probe, random) - math.log(ceiling)).relu()
+            yield (probe_drift(pixels, views.picture, probe, random) / ceiling - 1).relu()
 
     return search.minimise(loss, image, grey=probe is not None)
 
@@ -71,12 +70,12 @@ def through_view(pixels: Tensor, views: Views, index: int) -> Tensor:
     return straight_through(exact, resize(smooth, *exact.shape[1:]))
 
 
-def log_drift(pixels: Tensor, picture: Picture, probe: Probe, random: Generator) -> Tensor:
+def probe_drift(pixels: Tensor, picture: Picture, probe: Probe, random: Generator) -> Tensor:
     encoder = cast(LocalPatchEncoder, probe.encoder)
     tile, size = Image.fromarray(encoder.tiles(picture)[-1]), encoder.patch_size
     grid = (tile.height // size, tile.width // size)
     places = torch.tensor(drift.draw_places(grid, random))
-    # JPEG removes most of a change, so its copy is held still rather than given a gradient.
+    # The JPEG copy is held still: an identity gradient there would cancel the original's.
     copies = torch.stack(
         [
             straight_through(to_tensor(tile), resize(pixels, tile.height, tile.width)),
@@ -85,7 +84,4 @@ def log_drift(pixels: Tensor, picture: Picture, probe: Probe, random: Generator)
     )
     cells = copies.unfold(2, size, size).unfold(3, size, size)
     patches = cells[:, :, places[:, 0], places[:, 1]].transpose(1, 2)
-    original, compressed = encoder.run_layers(patches, places, grid).cpu()
-    contrast = 255 * patches[1].detach().mean(dim=1).std(dim=(1, 2), correction=0)
-    similarity = torch.cosine_similarity(original, compressed, dim=-1)
-    return torch.log(drift.patch_drift(similarity, contrast)).mean()
+    return torch.as_tensor(drift.shared_shift(encoder.run_layers(patches, places, grid))).cpu()
