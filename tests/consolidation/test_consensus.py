@@ -36,7 +36,9 @@ def embedder():
         ("Which animal is it?", "It is a dog.", "It is a cat."),
         ("Is it a dog or a cat?", "It is a dog.", "It is a cat."),
         ("Are there 2 or 3 dogs?", "There are 2 dogs.", "There are 3 dogs."),
+        ("Is it a dog or a cat?", "It is a brown dog.", "It is a brown cat."),
         ("Which option fits, A or B?", "A", "B"),
+        ("Which option fits? (A) dog (B) cat", "The answer is A.", "The answer is B."),
         (
             "Who is in front?",
             "The man is in front of the woman.",

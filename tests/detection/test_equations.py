@@ -14,7 +14,7 @@ from vald_agent.detection.divergence import max_divergence
 
 def test_equation_1_is_the_mean_cosine_to_the_original():
     original = np.array([[2.0, 0.0], [4.0, 0.0]])
-    views = [np.array([[5.0, 0.0]]), np.array([[0.0, 1.0]]), np.array([[6.0, 0.0], [0.0, 8.0]])]
+    views = [np.array([[5.0, 0.0]]), np.array([[0.0, 1.0]]), np.array([[6.0, 1.0], [0.0, 8.0]])]
     assert mean_similarity(original, views) == pytest.approx((1 + 0 + 3 / 5) / 3)
 
 

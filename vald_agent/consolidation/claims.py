@@ -37,8 +37,16 @@ def tokens(text: str) -> list[str]:
 
 
 def content_words(text: str) -> frozenset[str]:
-    words = set(tokens(text)) - vocabulary.FILLER
-    return frozenset(w.removesuffix("s") if len(w) > 3 and w.isalpha() else w for w in words)
+    return frozenset(_content_in_order(text))
+
+
+def _content_in_order(text: str) -> list[str]:
+    # An "A" with no noun after it is an option or a letter, not the article.
+    words = (
+        w for w in tokens(re.sub(r"\bA\b(?! \w)", "letter_a", text)) if w not in vocabulary.FILLER
+    )
+    stems = (w.removesuffix("s") if len(w) > 3 and w.isalpha() else w for w in words)
+    return list(dict.fromkeys("not" if stem in vocabulary.DENIALS else stem for stem in stems))
 
 
 @dataclass(frozen=True)
@@ -50,6 +58,10 @@ class Claims:
     quoted: frozenset[str]
     words: frozenset[str]
     """What it adds to the question."""
+    order: tuple[str, ...]
+    """The same words in their order, unless they are a list."""
+    choice: tuple[str, ...]
+    """The question's own words that it picks, in order, if picking is how it answers."""
 
     @classmethod
     def of(cls, response: str, question: str) -> Self:
@@ -58,12 +70,16 @@ class Claims:
         counted = tokens(re.sub(r"\b(one of|no one|the other one)\b", "", response, flags=re.I))
         asked = set(tokens(question))
         numbers = [token for token in counted if any(map(str.isdigit, token))]
+        content, given = _content_in_order(response), content_words(question)
+        picks = given.issuperset(content) or not vocabulary.OR.isdisjoint(asked)
         return cls(
             stance=vocabulary.STANCES.get(said[0]) if said else None,
             denies=not vocabulary.DENIALS.isdisjoint(said),
             numbers=tuple(dict.fromkeys([n for n in numbers if n not in asked] or numbers)),
             quoted=frozenset(" ".join(tokens(text)) for text in _QUOTED.findall(response)),
-            words=content_words(response) - content_words(question),
+            words=frozenset(content) - given,
+            order=() if "and" in said else tuple(w for w in content if w not in given),
+            choice=tuple(word for word in content if word in given and picks),
         )
 
     def settle(self, other: Self, kind: PromptKind) -> bool | None:
@@ -85,13 +101,21 @@ class Claims:
         # A long answer may mention a number or a denial in passing.
         if short and (self.denies != other.denies or self.numbers != other.numbers):
             return True
-        if _clash(self.numbers, other.numbers):
+        if _clash(self.numbers, other.numbers) or (short and self._picks_otherwise(other)):
+            return True
+        if self.words == other.words and _clash(self.order, other.order):
             return True
         pairs = [(self.words & group, other.words & group) for group in vocabulary.ALTERNATIVES]
         return any(
             not (mine <= theirs or theirs <= mine)
             for mine, theirs in [*pairs, (self.quoted, other.quoted)]
         )
+
+    def _picks_otherwise(self, other: Self) -> bool:
+        fewer, more = sorted((self.choice, other.choice), key=len)
+        if tuple(word for word in more if word in fewer) != fewer:
+            return True
+        return bool(more) and not fewer and self.words.isdisjoint(other.words)
 
 
 def _clash(first: tuple[str, ...], second: tuple[str, ...]) -> bool:

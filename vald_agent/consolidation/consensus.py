@@ -13,7 +13,7 @@ SAME_MEANING = {"caption": 0.45, "question": 0.7}
 # How much further from the views than a typical view an LLM's answer may lie.
 _SLACK = 0.1
 # With these, an LLM talks about its inputs instead of the picture.
-_SHOP_TALK = "descriptions captions copies replies responses merged majority"
+_SHOP_TALK = content_words("descriptions captions copies replies responses merged majority")
 
 
 class Panel:
@@ -55,9 +55,8 @@ class Panel:
         """Whether an LLM's answer keeps to the views, and takes nothing from the raw answer."""
         if not self._has_majority(answer):
             return False
-        known = content_words(" ".join([self._prompt, *self.responses]))
-        barred = content_words(f"{raw_answer or ''} {_SHOP_TALK}")
-        if (content_words(answer) & barred) - known:
+        barred = content_words(raw_answer or "") - content_words(self._prompt) | _SHOP_TALK
+        if (content_words(answer) & barred) - content_words(" ".join(self.responses)):
             return False
         if self._kind == "question":
             return True

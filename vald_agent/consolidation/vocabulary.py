@@ -26,6 +26,8 @@ DENIALS = (_NO - {"い"}) | _words(
     "not none nothing nobody never neither pas aucun aucune nicht kein keine keinen niet geen не"
 )
 
+OR = _words("or o ou oder eller lub veya или 或 还 أو")
+
 ALTERNATIVES = (
     _words("black white grey red orange yellow green blue purple pink brown beige silver gold"),
     _words("left right"),

@@ -16,9 +16,13 @@ def view_distance(encoder: Encoder, views: Views, count: int) -> float:
 
 
 def mean_similarity(original: Floats, transformed: Sequence[Floats]) -> float:
-    """Eq. 1, with z(x) the mean of the encoder's tokens."""
-    pooled = np.stack([tokens.mean(axis=0) for tokens in transformed])
-    return float(_cosine(original.mean(axis=0), pooled).mean())
+    """Eq. 1, with z(x) the largest value of each feature over the encoder's tokens."""
+    pooled = np.stack([pool(tokens) for tokens in transformed])
+    return float(_cosine(pool(original), pooled).mean())
+
+
+def pool(tokens: Floats) -> Floats:
+    return np.asarray(tokens.max(axis=0))
 
 
 def _cosine(first: Floats, second: Floats) -> Floats:

@@ -15,6 +15,7 @@ from typing import Any, cast
 import numpy as np
 from pydantic import TypeAdapter
 
+from vald_agent.detection.consistency import pool
 from vald_agent.images.picture import Picture
 from vald_agent.models.protocols import Conversation, Encoder, Floats, Model, OnText, Reply
 
@@ -84,9 +85,9 @@ class CachedModel:
 
     def encode(self, picture: Picture) -> Floats:
         def pooled() -> bytes:
-            """Eq. 1 reads only the mean, which is thousands of times smaller."""
+            """Eq. 1 reads only the pooled tokens, which are far smaller."""
             buffer = io.BytesIO()
-            np.save(buffer, cast(Encoder, self._model).encode(picture).mean(axis=0, keepdims=True))
+            np.save(buffer, pool(cast(Encoder, self._model).encode(picture))[None])
             return buffer.getvalue()
 
         stored = self.cache.remember(key_of(self.name, self.identity, picture), pooled)

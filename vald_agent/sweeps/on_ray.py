@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import secrets
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -74,10 +75,16 @@ def rows_on_ray(
 def cluster(actors: int) -> Iterator[Any]:
     """The cluster at `RAY_ADDRESS`, or else a private one on loopback that contacts nothing."""
     shared = "RAY_ADDRESS" in os.environ
-    private = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    private = {
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Despite its name, this keeps it on loopback.
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
+    }
     os.environ.update({} if shared else private)
     with needs_extra("ray"):
         import ray.data
+    logging.getLogger("ray.data").setLevel(logging.ERROR)
 
     with tempfile.TemporaryDirectory() as empty:
         if shared:
