@@ -26,7 +26,8 @@ class Row(NamedTuple):
 
 def read_table(path: Path) -> Iterator[Row]:
     text = read_text(path)
-    rows = _json_rows(path, text) if text.lstrip().startswith("{") else _csv_rows(path, text)
+    is_json = path.suffix.lower() in (".jsonl", ".ndjson") or text.lstrip().startswith("{")
+    rows = _json_rows(path, text) if is_json else _csv_rows(path, text)
     for line, named in rows:
         fields = [(_plain(name), value) for name, value in named]
         names = [v for column in PICTURE_COLUMNS for name, v in fields if name == column and v]

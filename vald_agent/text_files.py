@@ -19,7 +19,9 @@ def read_text(path: Path) -> str:
         content = path.expanduser().read_bytes()
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
-    text = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1).best()
+    found = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=10)
+    # The library's own ranking can prefer mojibake to valid UTF-8.
+    text = max(found, key=lambda match: "utf_8" in match.could_be_from_charset, default=None)
     if text is None:
         raise ConfigError(f"Cannot read {path} as text. Save it as UTF-8.")
     return str(text).replace("\r\n", "\n").replace("\r", "\n")

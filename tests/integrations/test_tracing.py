@@ -87,7 +87,7 @@ def test_otlp_gets_the_same_tree(httpserver):
         LANGSMITH_TRACING_MODE="otel",
         LANGSMITH_ENDPOINT=httpserver.url_for("").rstrip("/"),
         LANGSMITH_API_KEY="langsmith-key",
-        OTEL_EXPORTER_OTLP_ENDPOINT=httpserver.url_for("/v1/traces"),
+        OTEL_EXPORTER_OTLP_ENDPOINT=httpserver.url_for(""),
         OTEL_EXPORTER_OTLP_HEADERS="x-team=vision",
     )
 

@@ -27,7 +27,7 @@ def load_dataset(dataset: Dataset) -> list[Photo]:
     references = defaultdict(list)
     try:
         for name, caption in read(dataset):
-            references[locate(dataset.pictures, name)].append(caption.strip())
+            references[locate(dataset.pictures, name)].append(" ".join(caption.split()))
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise ConfigError(
             f"{dataset.references} is not laid out as {dataset.kind}: {one_line(error)}"
