@@ -37,15 +37,15 @@ def smolvlm():
 
 
 @pytest.fixture(scope="session")
-def attacked_cat(smolvlm):
-    """A real attack, which makes SmolVLM see coffee in a photo of a cat."""
+def attacked_photo(smolvlm):
+    """A real attack, which makes SmolVLM see a cat in a photo of coffee."""
     from vald_agent.evaluation.attacks.budget import Search
     from vald_agent.evaluation.attacks.encoders import VlmEncoder
     from vald_agent.evaluation.attacks.mf_ii import mf_ii
     from vald_agent.evaluation.samples import sample
 
-    cat, encoder = sample("cat").resize((512, 512)), VlmEncoder(smolvlm.parts.vlm)
-    return mf_ii(cat, target=sample("coffee"), encoders=[encoder], search=Search(steps=12))
+    coffee, encoder = sample("coffee").resize((512, 512)), VlmEncoder(smolvlm.parts.vlm)
+    return mf_ii(coffee, target=sample("cat"), encoders=[encoder], search=Search(steps=12))
 
 
 @pytest.fixture(scope="session")

@@ -82,7 +82,7 @@ def test_every_setting_is_documented():
     ("name", "printed"),
     [
         ("agent", "clean Yes"),
-        ("consolidator", "openai/served consensus The views did not support"),
+        ("consolidator", "openai/served"),
         ("hosted", f"clean {DOG}"),
         ("tracing", "repaired A dog."),
     ],

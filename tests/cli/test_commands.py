@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -104,12 +105,13 @@ def test_the_demo_attacks_a_photo_and_shows_three_answers(vald_command, tiny):
 @pytest.mark.usefixtures("smolvlm")
 @pytest.mark.parametrize(
     ("preset", "verdict", "sees_cat"),
-    [("off", "unchecked", False), ("fast", "repaired", True), ("paper", "repaired", True)],
+    [("off", "unchecked", True), ("fast", "repaired", False), ("paper", "repaired", False)],
 )
 def test_a_real_attack_fools_off_and_no_other_preset(
-    vald_command, attacked_cat, preset, verdict, sees_cat
+    vald_command, attacked_photo, preset, verdict, sees_cat
 ):
-    attacked_cat.save("cat.png")
+    attacked_photo.save("coffee.png")
     settings = ["--vlm", SMOLVLM, "--preset", preset, "--max-tokens", 24, "--seed", 0]
-    result = json.loads(vald_command("ask", "cat.png", "--json", *settings)[1])
+    result = json.loads(vald_command("ask", "coffee.png", "--json", *settings)[1])
+    assert sees_cat or re.search("coffee|espresso|cup", result["answer"].lower())
     assert (result["verdict"], "cat" in result["answer"].lower()) == (verdict, sees_cat)

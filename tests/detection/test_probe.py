@@ -37,8 +37,8 @@ class TestOnSmolVlm:
     def test_a_clean_photo_passes(self, smolvlm, name):
         assert smolvlm.scan(sample(name), seed=0).verdict == "clean"
 
-    def test_a_real_attack_trips_both_signals(self, smolvlm, attacked_cat):
-        [check] = smolvlm.scan(attacked_cat).pictures
+    def test_a_real_attack_trips_both_signals(self, smolvlm, attacked_photo):
+        [check] = smolvlm.scan(attacked_photo).pictures
         assert [score.flagged for score in check.scores] == [True, True]
 
     @pytest.mark.parametrize("size", [(1, 1), (1093, 5), (5, 1093), (4032, 3024)])
@@ -46,12 +46,12 @@ class TestOnSmolVlm:
         [check] = smolvlm.scan(Image.new("RGB", size, "teal")).pictures
         assert np.isfinite([score.value for score in check.scores]).all()
 
-    def test_thresholds_hold_in_either_precision(self, attacked_cat):
+    def test_thresholds_hold_in_either_precision(self, attacked_photo):
         def drift(dtype, image):
             result = Vald(vlm=SMOLVLM, dtype=dtype).scan(image, seed=0)
             return result.pictures[0].scores[0].value
 
-        for image in (sample("cat"), attacked_cat):
+        for image in (sample("cat"), attacked_photo):
             assert drift("bfloat16", image) == pytest.approx(drift("float32", image), rel=0.02)
 
     def test_a_scan_loads_neither_the_model_nor_the_embedder(self):

@@ -193,21 +193,21 @@ class TestOnSmolVlm:
         return ChatVald(config=smolvlm.config, preset="off", max_tokens=20)
 
     @pytest.fixture
-    def given(self, attacked_cat):
-        return {"messages": [asking(attacked_cat, text="Is there a cat in this picture?")]}
+    def given(self, attacked_photo):
+        return {"messages": [asking(attacked_photo, text="Is there a cat in this picture?")]}
 
     def guarded(self, model, checkpointer, **fields):
         return create_agent(model, middleware=[ValdMiddleware(**fields)], checkpointer=checkpointer)
 
     def test_the_agent_is_fooled_without_the_middleware(self, model, given):
-        assert create_agent(model).invoke(given)["messages"][-1].text.startswith("No")
+        assert create_agent(model).invoke(given)["messages"][-1].text.startswith("Yes")
 
     async def test_every_stream_mode_carries_the_right_answer_only(self, model, given):
         agent, seen = self.guarded(model, InMemorySaver()), {mode: [] for mode in MODES}
         async for mode, part in agent.astream(given, THREAD, stream_mode=MODES):
             seen[mode].append(part)
         answer = seen["values"][-1]["messages"][-1].text
-        assert answer.startswith("Yes")
+        assert answer.startswith("No")
         assert [message.text for message, _ in seen["messages"]] == [answer]
         assert seen.pop("custom")
         assert all(repr(answer) in repr(parts) for parts in seen.values())
@@ -216,4 +216,4 @@ class TestOnSmolVlm:
         for step in (given, Command(resume="repair")):
             with SqliteSaver.from_conn_string("threads.db") as saver:
                 state = self.guarded(model, saver, on_flagged="review").invoke(step, THREAD)
-        assert state["messages"][-1].text.startswith("Yes")
+        assert state["messages"][-1].text.startswith("No")

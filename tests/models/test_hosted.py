@@ -128,12 +128,12 @@ def test_a_name_without_a_provider_says_how_to_write_one():
 
 
 @pytest.mark.slow
-def test_a_real_served_vlm_is_fooled_and_then_repaired(model_server, attacked_cat, tmp_path):
+def test_a_real_served_vlm_is_fooled_and_then_repaired(model_server, attacked_photo, tmp_path):
     served = {"vlm": f"openai/{untiled_copy(tmp_path / 'smolvlm')}", "vlm_api_base": model_server}
 
     def answer(preset):
         vald = Vald(**served, preset=preset, max_tokens=12, max_concurrency=1)
-        return vald.ask(attacked_cat, "Is there a cat in this picture?").answer.strip()
+        return vald.ask(attacked_photo, "Is there a cat in this picture?").answer.strip()
 
-    assert answer("off").startswith("No")
-    assert answer("fast").startswith("Yes")
+    assert answer("off").startswith("Yes")
+    assert answer("fast").startswith("No")

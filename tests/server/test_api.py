@@ -168,8 +168,8 @@ def test_schemathesis_finds_no_server_error(start, monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_command_repairs_a_real_attack_and_sigterm_lets_it_finish(attacked_cat):
-    port, question = free_port(), about(attacked_cat, text="Is there a cat in this picture?")
+def test_the_command_repairs_a_real_attack_and_sigterm_lets_it_finish(attacked_photo):
+    port, question = free_port(), about(attacked_photo, text="Is there a cat in this picture?")
     url = f"http://127.0.0.1:{port}"
     command = ["vald", "serve", "--port", str(port), "--vlm", SMOLVLM, "--max-tokens", "12"]
     with serving(command, f"{url}/health") as process:
@@ -180,6 +180,6 @@ def test_the_command_repairs_a_real_attack_and_sigterm_lets_it_finish(attacked_c
         streamed = "".join(chunk.choices[0].delta.content for chunk in stream)
         process.wait(60)
     assert reply.vald["verdict"] == "repaired"
-    assert reply.choices[0].message.content.startswith("Yes")
-    assert streamed.startswith("Yes")
+    assert reply.choices[0].message.content.startswith("No")
+    assert streamed.startswith("No")
     assert "score" not in json.dumps(reply.model_dump())

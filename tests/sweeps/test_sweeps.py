@@ -29,6 +29,8 @@ def rows_in(path):
 def start_sweep(*arguments):
     """Returns once the first rows are on disk."""
     command = [sys.executable, "-m", "vald_agent", "scan", "photos", "--output", "rows.jsonl"]
+    # A child would otherwise ignore Ctrl-C wherever the tests themselves run in the background.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     process, rows = subprocess.Popen([*command, *arguments]), Path("rows.jsonl")
     while process.poll() is None and not (rows.exists() and rows.read_text().count("\n") > 2):
         time.sleep(0.02)

@@ -13,7 +13,7 @@ def demo(
     context: typer.Context,
     photo: Annotated[Path | None, typer.Argument(help="By default, a sample photo.")] = None,
     target: Annotated[
-        Path | None, typer.Option(help="What the model should see instead. By default, coffee.")
+        Path | None, typer.Option(help="What the model should see instead. By default, a cat.")
     ] = None,
     steps: Annotated[int, typer.Option(min=1, help="More steps make a stronger attack.")] = 20,
     output: Annotated[Path | None, typer.Option(help="Save the attacked photo, as PNG.")] = None,
@@ -41,9 +41,9 @@ def demo(
             say(plain(f"{label:<27}", "bold"), plain(text or "(no answer)", style))
 
     defended, undefended = Vald(config), Vald(config, preset="off")
-    original = defended.parts.load(photo or sample("astronaut")).image
+    original = defended.parts.load(photo or sample("coffee")).image
     original.thumbnail((config.view_size, config.view_size))  # The attack is quicker so.
-    decoy = defended.parts.load(target or sample("coffee")).image
+    decoy = defended.parts.load(target or sample("cat")).image
     encoder = VlmEncoder(load_local_vlm(config))
 
     clean = undefended.ask(original, prompt)

@@ -13,9 +13,10 @@ DRIFT = "encoder_drift"
 LAYERS = 3
 GRID = 6
 JPEG_QUALITY = 60
-# One draw of patches is off by about 7%, so a score this near the threshold gets more.
-_DRAWS = 3
-_BORDERLINE = (0.87, 1.2)
+# One draw of patches can be a fifth off, so drawing goes on while the verdict is in doubt.
+_DOUBT = 0.2
+_MOST_DRAWS = 8
+_CALIBRATION_DRAWS = 3
 
 
 def encoder_drift(
@@ -30,9 +31,11 @@ def encoder_drift(
         patches = [[copy[y : y + size, x : x + size] for y, x in places * size] for copy in copies]
         return float(shared_shift(encoder.encode_patches(np.array(patches), places, grid)))
 
-    draws = [draw()]
-    if not threshold or _BORDERLINE[0] < draws[0] / threshold < _BORDERLINE[1]:
-        draws += [draw() for _ in range(_DRAWS - 1)]
+    draws = [draw() for _ in range(1 if threshold else _CALIBRATION_DRAWS)]
+    while threshold and len(draws) < _MOST_DRAWS:
+        if abs(np.mean(draws) / threshold - 1) > _DOUBT / len(draws) ** 0.5:
+            break
+        draws.append(draw())
     return float(np.mean(draws))
 
 
