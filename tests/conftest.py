@@ -41,11 +41,11 @@ def attacked_photo(smolvlm):
     """A real attack, which makes SmolVLM see a cat in a photo of coffee."""
     from vald_agent.evaluation.attacks.budget import Search
     from vald_agent.evaluation.attacks.encoders import VlmEncoder
-    from vald_agent.evaluation.attacks.mf_ii import mf_ii
+    from vald_agent.evaluation.attacks.mix_attack import mix_attack
     from vald_agent.evaluation.samples import sample
 
     coffee, encoder = sample("coffee").resize((512, 512)), VlmEncoder(smolvlm.parts.vlm)
-    return mf_ii(coffee, target=sample("cat"), encoders=[encoder], search=Search(steps=12))
+    return mix_attack(coffee, words=["cat"], encoders=[encoder], search=Search(steps=14))
 
 
 @pytest.fixture(scope="session")

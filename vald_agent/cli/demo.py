@@ -29,6 +29,7 @@ def demo(
 ) -> None:
     """Attack a photo for real, then watch the model be fooled and corrected."""
     config = options.read_config(context)
+    config = config.replace(max_tokens=config.max_tokens or 48)
     from vald_agent.evaluation.attacks.budget import Search
     from vald_agent.evaluation.attacks.encoders import VlmEncoder
     from vald_agent.evaluation.attacks.mf_ii import mf_ii
@@ -38,7 +39,10 @@ def demo(
 
     def tell(label: str, text: str | None, style: str) -> None:
         if not as_json:
-            say(plain(f"{label:<27}", "bold"), plain(text or "(no answer)", style))
+            say(
+                plain(f"{label:<27}", "bold"),
+                plain(" ".join((text or "(no answer)").split()), style),
+            )
 
     defended, undefended = Vald(config), Vald(config, preset="off")
     original = defended.parts.load(photo or sample("coffee")).image
