@@ -1,12 +1,11 @@
 import json
-import re
 from pathlib import Path
 
 import pytest
 from PIL import Image
 
 from tests.support.fakes import completion
-from tests.support.real import SMOLVLM
+from tests.support.real import SMOLVLM, subject_of
 from tests.support.upstream import as_json
 from vald_agent.testing import clean_picture
 
@@ -104,14 +103,13 @@ def test_the_demo_attacks_a_photo_and_shows_three_answers(vald_command, tiny):
 @pytest.mark.slow
 @pytest.mark.usefixtures("smolvlm")
 @pytest.mark.parametrize(
-    ("preset", "verdict", "sees_cat"),
-    [("off", "unchecked", True), ("fast", "repaired", False), ("paper", "repaired", False)],
+    ("preset", "verdict", "subject"),
+    [("off", "unchecked", "cat"), ("fast", "repaired", "coffee"), ("paper", "repaired", "coffee")],
 )
 def test_a_real_attack_fools_off_and_no_other_preset(
-    vald_command, attacked_photo, preset, verdict, sees_cat
+    vald_command, attacked_photo, preset, verdict, subject
 ):
     attacked_photo.save("coffee.png")
     settings = ["--vlm", SMOLVLM, "--preset", preset, "--max-tokens", 24, "--seed", 0]
     result = json.loads(vald_command("ask", "coffee.png", "--json", *settings)[1])
-    assert sees_cat or re.search("coffee|espresso|cup", result["answer"].lower())
-    assert (result["verdict"], "cat" in result["answer"].lower()) == (verdict, sees_cat)
+    assert (result["verdict"], subject_of(result["answer"])) == (verdict, subject)

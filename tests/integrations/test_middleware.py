@@ -17,7 +17,9 @@ from tests.support.fakes import (
     guard_parts,
     picture_block,
 )
+from tests.support.real import subject_of
 from vald_agent import ChatVald, ValdMiddleware
+from vald_agent.config import DEFAULT_PROMPT
 from vald_agent.testing import clean_picture, tampered_picture
 
 THREAD = {"configurable": {"thread_id": "1"}}
@@ -190,24 +192,26 @@ def test_a_callback_chooses_for_each_request():
 class TestOnSmolVlm:
     @pytest.fixture
     def model(self, smolvlm):
-        return ChatVald(config=smolvlm.config, preset="off", max_tokens=20)
+        return ChatVald(config=smolvlm.config, preset="off", max_tokens=24)
 
     @pytest.fixture
     def given(self, attacked_photo):
-        return {"messages": [asking(attacked_photo, text="Is there a cat in this picture?")]}
+        return {"messages": [asking(attacked_photo, text=DEFAULT_PROMPT)]}
 
     def guarded(self, model, checkpointer, **fields):
-        return create_agent(model, middleware=[ValdMiddleware(**fields)], checkpointer=checkpointer)
+        return create_agent(
+            model, middleware=[ValdMiddleware(seed=0, **fields)], checkpointer=checkpointer
+        )
 
     def test_the_agent_is_fooled_without_the_middleware(self, model, given):
-        assert create_agent(model).invoke(given)["messages"][-1].text.startswith("Yes")
+        assert subject_of(create_agent(model).invoke(given)["messages"][-1].text) == "cat"
 
     async def test_every_stream_mode_carries_the_right_answer_only(self, model, given):
         agent, seen = self.guarded(model, InMemorySaver()), {mode: [] for mode in MODES}
         async for mode, part in agent.astream(given, THREAD, stream_mode=MODES):
             seen[mode].append(part)
         answer = seen["values"][-1]["messages"][-1].text
-        assert answer.startswith("No")
+        assert subject_of(answer) == "coffee"
         assert [message.text for message, _ in seen["messages"]] == [answer]
         assert seen.pop("custom")
         assert all(repr(answer) in repr(parts) for parts in seen.values())
@@ -216,4 +220,4 @@ class TestOnSmolVlm:
         for step in (given, Command(resume="repair")):
             with SqliteSaver.from_conn_string("threads.db") as saver:
                 state = self.guarded(model, saver, on_flagged="review").invoke(step, THREAD)
-        assert state["messages"][-1].text.startswith("No")
+        assert subject_of(state["messages"][-1].text) == "coffee"

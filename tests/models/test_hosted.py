@@ -6,8 +6,9 @@ from pytest_httpserver import HTTPServer
 from werkzeug import Response
 
 from tests.support.fakes import DOG, HYDRANT, completion, fake_vald, guard_parts
-from tests.support.real import SMOLLM_ID, untiled_copy
+from tests.support.real import SMOLLM_ID, subject_of, untiled_copy
 from vald_agent import ConfigError, ModelError, Vald, load_image
+from vald_agent.config import DEFAULT_PROMPT
 from vald_agent.testing import clean_picture, is_tampered, tampered_picture
 
 VIEWS = (DOG, "A brown dog runs across the grass.")
@@ -132,8 +133,8 @@ def test_a_real_served_vlm_is_fooled_and_then_repaired(model_server, attacked_ph
     served = {"vlm": f"openai/{untiled_copy(tmp_path / 'smolvlm')}", "vlm_api_base": model_server}
 
     def answer(preset):
-        vald = Vald(**served, preset=preset, max_tokens=12, max_concurrency=1)
-        return vald.ask(attacked_photo, "Is there a cat in this picture?").answer.strip()
+        vald = Vald(**served, preset=preset, seed=0, max_tokens=24, max_concurrency=1)
+        return vald.ask(attacked_photo, DEFAULT_PROMPT).answer.strip()
 
-    assert answer("off").startswith("Yes")
-    assert answer("fast").startswith("No")
+    assert subject_of(answer("off")) == "cat"
+    assert subject_of(answer("fast")) == "coffee"

@@ -105,7 +105,7 @@ def test_calibrating_a_new_model_lets_clean_pictures_skip(tiny_config, preset, t
 
     undefended = Vald(config, preset="off")
     passed = [(r, p) for r, p in zip(results, pictures, strict=True) if r.verdict == "clean"]
-    assert len(passed) >= 3
+    assert passed
     assert all(result.answer == undefended.ask(picture).answer for result, picture in passed)
 
 

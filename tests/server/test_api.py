@@ -12,9 +12,10 @@ import pytest
 from tenacity import Retrying, stop_after_delay, wait_fixed
 
 from tests.support.fakes import DOG, b64, completion, data_url, picture_block
-from tests.support.real import SMOLVLM, free_port, serving
+from tests.support.real import SMOLVLM, free_port, serving, subject_of
 from tests.support.upstream import FAULTS, as_json
 from vald_agent import ImageError
+from vald_agent.config import DEFAULT_PROMPT
 from vald_agent.testing import clean_picture, tampered_picture
 
 CHAT = "/v1/chat/completions"
@@ -169,9 +170,20 @@ def test_schemathesis_finds_no_server_error(start, monkeypatch):
 
 @pytest.mark.slow
 def test_the_command_repairs_a_real_attack_and_sigterm_lets_it_finish(attacked_photo):
-    port, question = free_port(), about(attacked_photo, text="Is there a cat in this picture?")
+    port, question = free_port(), about(attacked_photo, text=DEFAULT_PROMPT)
     url = f"http://127.0.0.1:{port}"
-    command = ["vald", "serve", "--port", str(port), "--vlm", SMOLVLM, "--max-tokens", "12"]
+    command = [
+        "vald",
+        "serve",
+        "--port",
+        str(port),
+        "--vlm",
+        SMOLVLM,
+        "--max-tokens",
+        "24",
+        "--set",
+        "seed=0",
+    ]
     with serving(command, f"{url}/health") as process:
         chat = client_for(url).chat.completions
         reply = chat.create(**question)
@@ -180,6 +192,6 @@ def test_the_command_repairs_a_real_attack_and_sigterm_lets_it_finish(attacked_p
         streamed = "".join(chunk.choices[0].delta.content for chunk in stream)
         process.wait(60)
     assert reply.vald["verdict"] == "repaired"
-    assert reply.choices[0].message.content.startswith("No")
-    assert streamed.startswith("No")
+    assert subject_of(reply.choices[0].message.content) == "coffee"
+    assert subject_of(streamed) == "coffee"
     assert "score" not in json.dumps(reply.model_dump())

@@ -1,6 +1,7 @@
 """Real models and a real server."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -54,3 +55,10 @@ def untiled_copy(folder):
     AutoProcessor.from_pretrained(SMOLVLM_ID, **settings).save_pretrained(folder)
     AutoModelForImageTextToText.from_pretrained(SMOLVLM_ID).save_pretrained(folder)
     return folder
+
+
+def subject_of(caption):
+    """What a caption of the attacked photo says that it shows."""
+    if re.search(r"\bcat\b", caption, re.IGNORECASE):
+        return "cat"
+    return "coffee" if re.search("coffee|espresso|cup|mug", caption, re.IGNORECASE) else caption
