@@ -7,6 +7,7 @@ from PIL import Image
 from vald_agent import Config
 from vald_agent.evaluation.samples import sample
 from vald_agent.images.load import load_picture
+from vald_agent.testing import is_tampered, tampered_picture
 from vald_agent.views import Views
 
 
@@ -47,3 +48,10 @@ def test_any_picture_has_views_that_its_seed_replays(preset, width, height, seed
     first, again = (views_of(image, seed, preset=preset)[index] for _ in range(2))
     assert first.picture.image.mode == "RGB"
     assert first.picture.sha256 == again.picture.sha256
+
+
+@pytest.mark.parametrize("preset", ["fast", "paper", "strict"])
+def test_no_view_of_the_fake_attack_fools_the_fake_model(preset):
+    views = views_of(tampered_picture(), preset=preset)
+    assert is_tampered(views.picture.image)
+    assert not any(is_tampered(views[index].picture.image) for index in range(600))

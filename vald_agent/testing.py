@@ -20,11 +20,12 @@ from vald_agent.views import Views
 # A patch of exact pixels, which no view leaves intact.
 _MARK = bytes([255, 0, 255, 0, 255, 0, 0, 0, 255, 255, 255, 0]) * 64
 _MARK_BOX = (0, 0, 16, 16)
+_SIZE = (96, 96)
 
 
 def clean_picture(seed: int = 0) -> Image.Image:
     colours = np.random.default_rng(seed).integers(0, 256, (4, 4, 3), np.uint8)
-    return Image.fromarray(colours).resize((96, 96), Image.Resampling.BICUBIC)
+    return Image.fromarray(colours).resize(_SIZE, Image.Resampling.BICUBIC)
 
 
 def tampered_picture(seed: int = 0) -> Image.Image:
@@ -35,7 +36,8 @@ def tampered_picture(seed: int = 0) -> Image.Image:
 
 
 def is_tampered(image: Image.Image) -> bool:
-    return image.crop(_MARK_BOX).tobytes() == _MARK
+    # The size matters because a crop can happen to keep the marked corner.
+    return image.size == _SIZE and image.crop(_MARK_BOX).tobytes() == _MARK
 
 
 @dataclass
