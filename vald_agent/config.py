@@ -24,7 +24,7 @@ from pydantic_settings import (
 )
 
 from vald_agent.errors import ConfigError, one_line, refuse_unknown
-from vald_agent.text_files import read_toml
+from vald_agent.text_files import key_name, read_toml
 
 LOCAL = "local/"
 CONSENSUS = "consensus"
@@ -209,7 +209,7 @@ class Config(BaseSettings):
 
 
 def _read_file(path: Path) -> dict[str, Any]:
-    fields = {name.lower().replace("-", "_"): value for name, value in read_toml(path).items()}
+    fields = {key_name(name): value for name, value in read_toml(path).items()}
     for name in ("calibration", "prompt_file"):
         if isinstance(fields.get(name), str):
             fields[name] = path.parent / Path(fields[name]).expanduser()

@@ -3,6 +3,8 @@
 import tempfile
 import tomllib
 import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -34,11 +36,23 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise ConfigError(f"{path} is not valid TOML: {one_line(error)}") from None
 
 
-def write_whole(path: Path, content: str | bytes) -> None:
+def key_name(typed: str) -> str:
+    """A setting's name, whichever case and dashes it was typed in."""
+    return typed.lower().replace("-", "_")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives a draft, file or folder, that takes the place of `path` only if the block finishes."""
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".vald-") as folder:
         draft = Path(folder, path.name)
-        draft.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
+        yield draft
         draft.replace(path)
+
+
+def write_whole(path: Path, content: str | bytes) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
 
 
 def check_writable(path: Path) -> None:

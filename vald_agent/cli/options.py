@@ -1,11 +1,12 @@
 """Flags that several commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Context, Option
 
 from vald_agent.errors import ConfigError, ImageError
+from vald_agent.text_files import key_name
 
 if TYPE_CHECKING:
     from vald_agent.config import Config
@@ -25,7 +26,7 @@ Settings = Annotated[
 ]
 
 
-def read_config(context: Context, **fixed: Any) -> "Config":
+def read_config(context: Context) -> "Config":
     """From each of the command's flags that is named like a setting."""
     from vald_agent.config import Config
 
@@ -35,8 +36,8 @@ def read_config(context: Context, **fixed: Any) -> "Config":
         name, equals, value = setting.partition("=")
         if not equals:
             raise ConfigError(f"--set takes NAME=VALUE, not {setting}.")
-        fields[name.strip().lower().replace("-", "_")] = value
-    config = Config(**fields | fixed)
+        fields[key_name(name.strip())] = value
+    config = Config(**fields)
     show_only_download_progress()
     return config
 

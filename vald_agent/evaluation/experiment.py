@@ -18,7 +18,7 @@ from pydantic import (
 from vald_agent.config import DEFAULT_PROMPT, Config
 from vald_agent.errors import ConfigError, one_line, refuse_unknown
 from vald_agent.result import Record
-from vald_agent.text_files import read_toml
+from vald_agent.text_files import key_name, read_toml
 
 CLEAN = "clean"
 
@@ -43,7 +43,7 @@ class Section(Record):
     @classmethod
     def _known_keys(cls, fields: Any) -> Any:
         if isinstance(fields, dict):
-            fields = {name.lower().replace("-", "_"): value for name, value in fields.items()}
+            fields = {key_name(name): value for name, value in fields.items()}
             refuse_unknown(fields, cls.model_fields, "key")
         return fields
 

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -15,7 +14,7 @@ from filelock import FileLock, Timeout
 from vald_agent.config import Config
 from vald_agent.errors import ConfigError
 from vald_agent.sweeps.worker import Row, Task
-from vald_agent.text_files import check_writable
+from vald_agent.text_files import check_writable, replacing
 
 FORMAT_VERSION = 1
 _ROW_START = b'{"image": '
@@ -60,22 +59,17 @@ def open_journal(path: Path, config: Config, task: Task, prompt: str | None) -> 
 def _keep_finished(path: Path, sweep: str) -> Counter[bytes]:
     """Drops a row that a kill cut short, and failed rows, whose pictures get another try."""
     done = Counter[bytes]()
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".vald-") as folder:
-        draft = Path(folder, path.name)
-        with path.open("rb") as old, draft.open("wb") as new:
-            for number, line in enumerate(old, start=1):
-                cut_short = not line.endswith(b"\n") and _ROW_START.startswith(
-                    line[: len(_ROW_START)]
-                )
-                if cut_short or not line.strip():
-                    continue
-                row = _parse(line, sweep, f"Line {number} of {path}")
-                if "error" not in row:
-                    done[_key(row["image"])] += 1
-                    new.write(line.rstrip() + b"\n")
-            new.flush()
-            os.fsync(new.fileno())
-        draft.replace(path)
+    with replacing(path) as draft, path.open("rb") as old, draft.open("wb") as new:
+        for number, line in enumerate(old, start=1):
+            cut_short = not line.endswith(b"\n") and _ROW_START.startswith(line[: len(_ROW_START)])
+            if cut_short or not line.strip():
+                continue
+            row = _parse(line, sweep, f"Line {number} of {path}")
+            if "error" not in row:
+                done[_key(row["image"])] += 1
+                new.write(line.rstrip() + b"\n")
+        new.flush()
+        os.fsync(new.fileno())
     return done
 
 

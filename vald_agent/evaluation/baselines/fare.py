@@ -1,7 +1,6 @@
 """FARE (Schlarmann et al. 2024): LLaVA with an adversarially trained CLIP encoder swapped in."""
 
 import re
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from transformers.modeling_utils import load_state_dict
 
 from vald_agent.errors import ConfigError
 from vald_agent.models.hub import model_folder, snapshot
+from vald_agent.text_files import replacing
 
 _RENAMED = {
     r"^conv1": "embeddings.patch_embedding",
@@ -42,10 +42,9 @@ def swap_encoder(llava: str, weights: str, folder: Path) -> None:
     processor = AutoProcessor.from_pretrained(
         model_folder(llava), size={"shortest_edge": side}, crop_size=side
     )
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+    with replacing(folder) as draft:
         for part in (model, processor):
-            part.save_pretrained(Path(scratch, "model"))
-        Path(scratch, "model").replace(folder)
+            part.save_pretrained(draft)
 
 
 def _checkpoint(weights: str) -> dict[str, Tensor]:
