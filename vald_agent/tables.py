@@ -62,7 +62,8 @@ def _csv_rows(path: Path, text: str) -> Iterator[tuple[int, Any]]:
                     f"Line {line} of {path} has more cells than its header. "
                     f"Put quotes around a value that holds {delimiter!r}."
                 )
-            if any(cells) and list(map(_plain, cells)) != list(map(_plain, header)):
+            # Files that were joined repeat their header, perhaps behind a byte-order mark.
+            if any(cells) and _spelt(cells) != _spelt(header):
                 yield line, zip(header, cells, strict=False)
     except csv.Error as error:
         raise ConfigError(f"Line {skipped + reader.line_num} of {path}: {error}.") from None
@@ -75,6 +76,10 @@ def _find_header(path: Path, text: str) -> tuple[int, str]:
         if any(_plain(cell) in PICTURE_COLUMNS for cell in line.split(delimiter)):
             return number, delimiter if delimiter in line else "\t"
     raise ConfigError(f"{path} needs a header row with an `image` column.")
+
+
+def _spelt(cells: list[str]) -> list[str]:
+    return [cell.strip('\ufeff" ').casefold() for cell in cells]
 
 
 def _plain(name: str) -> str:

@@ -6,6 +6,7 @@ import pytest
 from vald_agent import ConfigError
 from vald_agent.evaluation.datasets import load_dataset
 from vald_agent.evaluation.experiment import Dataset
+from vald_agent.tables import read_table
 
 EXPECTED = {"a.jpg": ["A café, at night.", "Chairs"], "été.jpg": ["=1+1"]}
 CSV = 'image,caption\na.jpg,"A café, at night."\na.jpg,Chairs\nété.jpg,=1+1\n'
@@ -70,3 +71,8 @@ def test_flickr8k_takes_the_captions_that_experts_rated_well_for_a_photo(load):
     Path("Flickr8k.token.txt").write_text("x.jpg#2\tA dog runs .\ny.jpg#2\tA boat .\n")
     Path("ExpertAnnotations.txt").write_text("a.jpg\tx.jpg#2\t3\t4\t4\na.jpg\ty.jpg#2\t1\t1\t2\n")
     assert load(".", "flickr8k") == {"a.jpg": ["A dog runs ."]}
+
+
+def test_a_repeated_header_is_skipped_but_a_name_like_it_is_not():
+    Path("list.csv").write_text("image\nimage_001\n\ufeffImage\nimage_002\n")
+    assert len(list(read_table(Path("list.csv")))) == 2
