@@ -14,6 +14,7 @@ from transformers import BatchEncoding, BatchFeature, TextStreamer
 from vald_agent.config import LOCAL
 from vald_agent.errors import ModelError, one_line
 from vald_agent.images.picture import Picture
+from vald_agent.models.few_rows import speed_up_decoding
 from vald_agent.models.protocols import Conversation, OnText, Reply
 from vald_agent.result import Usage
 
@@ -24,6 +25,7 @@ class LocalModel(ABC):
     def __init__(self, source: str, model: Any, tokenizer: Any) -> None:
         self.name = LOCAL + source
         self.model, self.tokenizer = model.requires_grad_(False), tokenizer
+        speed_up_decoding(model)
         tokenizer.padding_side = "left"
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         # Some models keep state between the steps of `generate`, and tokenizers between calls.
