@@ -55,3 +55,8 @@ def test_no_view_of_the_fake_attack_fools_the_fake_model(preset):
     views = views_of(tampered_picture(), preset=preset)
     assert is_tampered(views.picture.image)
     assert not any(is_tampered(views[index].picture.image) for index in range(600))
+
+
+def test_only_the_first_view_after_the_first_round_stays_sharp():
+    views = Views(load_picture(Image.new("RGB", (512, 512))), Config(), seed=0)
+    assert [views[index].picture.image.width > 460 for index in range(5)] == [0, 0, 1, 0, 0]

@@ -35,6 +35,7 @@ MAX_BYTES = 200_000_000
 
 Preset = Literal["fast", "paper", "strict", "off"]
 ViewKind = Literal["crop", "mask", "jpeg", "blur"]
+ConsensusRule = Literal["brief", "central"]
 Action = Literal["repair", "block", "review", "monitor"]
 
 # What each preset changes. The fields' own defaults are `fast`.
@@ -46,6 +47,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "views": 10,
         "max_views": 10,
         "late_detection": "always",
+        "consensus_rule": "central",
         "consolidator": LOCAL + "HuggingFaceTB/SmolLM2-360M-Instruct",
         "evidence": True,
     },
@@ -138,6 +140,7 @@ class Config(BaseSettings):
     jpeg_quality: Quality = 30
     blur_kernel: Annotated[int, Field(ge=3), AfterValidator(_odd)] = 9
 
+    consensus_rule: Annotated[ConsensusRule, AnyCase] = "brief"
     consolidator: Name = CONSENSUS
     consolidator_api_base: str | None = None
     consolidator_api_key: SecretStr | None = None

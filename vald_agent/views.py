@@ -104,6 +104,8 @@ def _blur(image: Image.Image, config: Config, random: Generator, repeat: int) ->
 
 def _composed(image: Image.Image, config: Config, random: Generator, repeat: int) -> PictureView:
     share, scale = random.uniform(*config.view_crop), random.uniform(*config.view_scale)
+    if repeat == config.views:  # One view after the first round stays sharp enough to read print.
+        scale = 1
     angle = random.uniform(-1, 1) * config.view_rotation if random.random() < 0.5 else 0.0
     quality = int(random.integers(*config.view_quality, endpoint=True))
     box = random_box(image.size, share, random)

@@ -70,6 +70,39 @@ def test_views_without_a_majority_give_no_answer(run):
     assert (result.answer, result.verdict, len(result.views)) == (None, "suspect", 5)
 
 
+@pytest.mark.parametrize(
+    ("readings", "answer", "views"),
+    [
+        (["12.50"], "12.50", 3),
+        (["12.80", "12.80", "12.50", "12.80"], None, 3),
+        (["12.80", "12.50", "12.80"], None, 2),
+        (["It is blurred.", "12.80"], None, 2),
+        (["3"], "3", 2),
+    ],
+)
+def test_a_number_that_is_read_needs_every_view_and_a_sharp_one(run, readings, answer, views):
+    _, result = run(fake_vald(*readings), tampered_picture(), prompt="What is the total?")
+    assert (result.answer, len(result.views)) == (answer, views)
+
+
+@pytest.mark.parametrize(("sharp", "stands"), [("12.50", True), ("12.80", False)])
+def test_a_number_in_structured_output_needs_the_sharp_view_too(run, sharp, stands):
+    documents = [f'{{"total": {total}}}' for total in ("12.50", "12.50", sharp)]
+    _, result = run(fake_vald(*documents), tampered_picture(), prompt="Extract the total.")
+    assert (result.answer is not None, len(result.views)) == (stands, 3)
+
+
+def test_a_caption_with_an_unconfirmed_number_gives_way_to_one_without(run):
+    _, result = run(fake_vald("A brown dog, tag 417, runs.", DOG), tampered_picture())
+    assert (result.answer, len(result.views)) == (DOG, 2)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_of_two_captions_that_agree_the_briefer_stands(run, order):
+    captions = [DOG, "A brown dog runs on the grass beside a lake."][::order]
+    assert run(fake_vald(*captions), tampered_picture())[1].answer == DOG
+
+
 def test_late_detection_clears_a_borderline_picture_whose_answers_all_agree(run):
     vald = fake_vald(raw=ALSO_DOG, late_threshold=0.1, detector=BorderlineDetector())
     route, result = run(vald, tampered_picture())

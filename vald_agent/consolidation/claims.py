@@ -36,6 +36,11 @@ def tokens(text: str) -> list[str]:
     return [vocabulary.SPELLINGS.get(word, word) for word in words]
 
 
+def figures(text: str) -> frozenset[str]:
+    """Numbers of several digits, which are read off a picture rather than counted in it."""
+    return frozenset(token for token in tokens(text) if sum(map(str.isdigit, token)) > 1)
+
+
 def content_words(text: str) -> frozenset[str]:
     return frozenset(_content_in_order(text))
 

@@ -1,5 +1,6 @@
 """The work of each stage after early detection. Each takes the result so far and extends it."""
 
+import json
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -71,9 +72,19 @@ class Stages:
             self._settle(answer=raw.text, stage="late")
 
     def wants_views(self) -> bool:
-        room = len(self.result.views) < self.parts.config.max_views and self._calls_left() > 0
-        # Tool calls must be unanimous, which further views cannot bring about.
-        return room and not self._actions() and self._panel.majority is None
+        config, done, panel = self.parts.config, len(self.result.views), self._panel
+        if done >= config.max_views or not self._calls_left():
+            return False
+        # Tool calls and numbers must be unanimous, which further views cannot bring about.
+        if actions := self._actions():
+            agreed = by_unanimity(panel, actions).answer is not None
+            answer = json.dumps(actions[0], ensure_ascii=False) if agreed else ""
+        elif panel.majority is None:
+            return not panel.disputes_figures
+        else:
+            answer = panel.majority
+        # The next view is the sharp one.
+        return done == config.views and bool(panel.figures_read(answer))
 
     def consolidate(self) -> Steps[None]:
         if actions := self._actions():
@@ -94,7 +105,8 @@ class Stages:
     @cached_property
     def _panel(self) -> Panel:
         responses = [view.response for view in self.result.views]
-        return Panel(responses, self.request.prompt, self.parts.embedder, self.request.embeddings)
+        request, rule = self.request, self.parts.config.consensus_rule
+        return Panel(responses, request.prompt, self.parts.embedder, request.embeddings, rule)
 
     def _actions(self) -> list[object]:
         actions = [view.action for view in self.result.views]
