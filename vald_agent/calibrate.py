@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from vald_agent.config import DEFAULT_PROMPT, Config
 from vald_agent.consolidation.claims import prompt_kind
 from vald_agent.detection.calibration import Calibration, LateCalibration, Limits
-from vald_agent.detection.colour import ColourScale
 from vald_agent.detection.consistency import VIEW_DISTANCE, view_distance
 from vald_agent.detection.divergence import max_divergence
 from vald_agent.detection.early import read_probe
@@ -18,7 +17,7 @@ from vald_agent.models.catalog import load_embedder, load_local_vlm, load_vlm
 from vald_agent.models.protocols import user_turn
 from vald_agent.views import Views
 
-DEFAULT_RATES = {"views": 0.05, "probe": 0.03}
+DEFAULT_RATES = {"views": 0.05, "probe": 0.015}
 # The paper's late stage clears about one in five false alarms. Clean responses vary so much that
 # a threshold which cleared most of them would also clear many attacks.
 LATE_PASS_RATE = 0.2
@@ -47,14 +46,14 @@ def calibrate(
     probe = probe_encoder(subject, config) if subject["detector"] == "probe" else None
     encoder = None if probe else load_local_vlm(config)
 
-    readings, signals, seen = [], [], set()
+    signals, seen = [], set()
     for picture in pictures:
         if picture.sha256 in seen:  # Copies would overstate what the sample supports.
             continue
         seen.add(picture.sha256)
         views = Views(picture, config, seed)
         if probe:
-            readings.append(read_probe(probe, views))
+            signals.append(read_probe(probe, views))
         elif encoder:
             signals.append({VIEW_DISTANCE: view_distance(encoder, views, config.views)})
         if late and len(seen) <= late_pictures:
@@ -62,9 +61,6 @@ def calibrate(
     if len(seen) < FEWEST_PICTURES:
         raise ConfigError(f"Calibration needs several clean pictures, and got {len(seen)}.")
 
-    scale = ColourScale.fit([f for r in readings for f in r.floors]) if probe else None
-    if scale:
-        signals = [reading.signals(scale) for reading in readings]
     columns = {name: [row[name] for row in signals] for name in signals[0]}
     return Calibration(
         subject=subject,
@@ -75,7 +71,6 @@ def calibrate(
             name: Limits(threshold=threshold(scores, rate / len(columns)), far_out=max(scores))
             for name, scores in columns.items()
         },
-        colour_scale=scale,
         late=late.calibration() if late else None,
     )
 

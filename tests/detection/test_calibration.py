@@ -72,7 +72,6 @@ def test_a_file_made_for_other_settings_is_an_error(file, change, named):
     [
         ({"format_version": 2}, "format_version is 2"),
         ({"limits": {}}, "thresholds"),
-        ({"colour_scale": None}, "colour_scale"),
     ],
 )
 def test_a_damaged_or_newer_file_is_refused(file, change, named):

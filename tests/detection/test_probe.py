@@ -4,25 +4,29 @@ from PIL import Image
 
 from tests.support.real import SMOLVLM
 from vald_agent import Vald
-from vald_agent.detection.colour import ColourScale, noise_floors
 from vald_agent.detection.drift import shared_shift
+from vald_agent.detection.noise import attack_noise, log_odds
 from vald_agent.evaluation.samples import SAMPLES, sample
 
 
-def test_the_colour_floor_of_a_green_chequerboard_lies_in_its_first_level():
-    tile = np.full((512, 512, 3), 100, np.uint8)
-    tile[..., 1] += (np.indices((512, 512)).sum(axis=0) % 2 * 8).astype(np.uint8)
-    assert noise_floors(tile) == pytest.approx(np.log([4.05, 0.05, 0.05, 0.05]), abs=1e-5)
+@pytest.mark.parametrize("corner", [(0, 0), (3, 8), (9, 9)])
+def test_a_quarter_of_the_cells_sets_the_score_wherever_it_lies(corner):
+    cells = np.full((16, 16), -5.0)
+    cells[corner[0] : corner[0] + 7, corner[1] : corner[1] + 7] = 6
+    assert log_odds(cells) == pytest.approx(4.5)
 
 
-def test_grey_noise_leaves_the_colour_floor_alone():
-    grey = np.random.default_rng(0).integers(0, 256, (64, 64, 1), np.uint8).repeat(3, axis=2)
-    assert noise_floors(grey) == pytest.approx(np.log([0.05] * 4))
+def test_an_even_picture_scores_its_mean():
+    assert log_odds(np.full((16, 3), 2.0)) == 2
+    assert log_odds(np.full((1, 1), -1.0)) == -1
 
 
-def test_the_worst_tile_and_level_set_the_colour_score():
-    scale = ColourScale(centre=[0, 1], spread=[1, 0.5])
-    assert scale.score([np.array([1, 1]), np.array([0, 3])]) == 4
+@pytest.mark.parametrize("name", SAMPLES)
+@pytest.mark.parametrize("spread", [0, 4, 8])
+def test_sensor_noise_is_not_taken_for_an_attack(name, spread):
+    random = np.random.default_rng(0)
+    pixels = np.asarray(sample(name).resize((512, 512))) + random.normal(0, spread, (512, 512, 3))
+    assert attack_noise(pixels.clip(0, 255).astype(np.uint8), random) < 0.5
 
 
 def test_shifts_that_cancel_are_no_drift_and_a_shared_one_is():
@@ -40,6 +44,11 @@ class TestOnSmolVlm:
     def test_a_real_attack_trips_both_signals(self, smolvlm, attacked_photo):
         [check] = smolvlm.scan(attacked_photo).pictures
         assert [score.flagged for score in check.scores] == [True, True]
+
+    def test_an_attack_on_a_quarter_of_the_picture_is_flagged(self, smolvlm, attacked_photo):
+        photo = sample("coffee").resize((512, 512))
+        photo.paste(attacked_photo.crop((100, 180, 356, 436)), (100, 180))
+        assert smolvlm.scan(photo, seed=0).verdict == "suspect"
 
     @pytest.mark.parametrize("size", [(1, 1), (1093, 5), (5, 1093), (4032, 3024)])
     def test_any_shape_gets_finite_scores(self, smolvlm, size):
@@ -66,8 +75,9 @@ class TestOnSmolVlm:
         [
             ("attacked/match16", 1, 1),
             ("attacked/grey16", 1, 1),
-            ("transfer/attacked", 0.9, 1),
-            ("transfer/clean", 0, 0.15),
+            ("attacked/match4", 1, 1),
+            ("transfer/attacked", 0.95, 1),
+            ("transfer/clean", 0, 0.1),
         ],
     )
     def test_flag_rates_on_the_shipped_calibration(self, data, vlm, folder, least, most):

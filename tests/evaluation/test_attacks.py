@@ -11,10 +11,11 @@ from PIL import Image
 from tests.support.real import SMOLVLM
 from tests.support.tiny import FAMILIES
 from vald_agent import Config, Vald
-from vald_agent.detection import drift
-from vald_agent.evaluation.attacks.adaptive import probe_drift, through_view
+from vald_agent.detection import drift, noise
+from vald_agent.evaluation.attacks.adaptive import through_view
 from vald_agent.evaluation.attacks.budget import to_image, to_tensor
-from vald_agent.evaluation.attacks.encoders import feature_distance, load_attack_encoder
+from vald_agent.evaluation.attacks.encoders import feature_distance, fit, load_attack_encoder
+from vald_agent.evaluation.attacks.evasive import noise_cells, probe_drift
 from vald_agent.evaluation.attacks.methods import Attacker
 from vald_agent.evaluation.experiment import Attack, Method
 from vald_agent.evaluation.samples import sample
@@ -78,6 +79,26 @@ def test_matching_moves_features_towards_the_target(encoder_named, kind, method)
     assert distance(attacked) < 0.95 * distance(CAT)
 
 
+@pytest.mark.parametrize("kind", FAMILIES)
+def test_matching_early_layers_moves_them_towards_the_target(tiny, kind):
+    config = Config(vlm=tiny(kind), dtype="float32")
+    encoder = load_attack_encoder(config.vlm, config, layers=1)
+    attacked = Attacker(Attack(method="mf-ii", layers=1, steps=8), config)(CAT, COFFEE, 0)
+    before, after, goal = (encoder.features(to_tensor(each)) for each in (CAT, attacked, COFFEE))
+    assert feature_distance(after, goal) < 0.95 * feature_distance(before, goal)
+
+
+@pytest.mark.parametrize("method", ["mf-ii", "mix-attack", "noise"])
+def test_an_attack_can_keep_to_brightness_and_to_part_of_the_picture(tiny, method):
+    photo = CAT.point(lambda level: 64 + level // 2)  # Clipping would tint the change.
+    attack = Attack(method=method, steps=2, grey=True, area=0.25)
+    attacked = Attacker(attack, Config(vlm=tiny("gemma3")))(photo, COFFEE, 0)
+    change = np.asarray(attacked, int) - np.asarray(photo)
+    rows, columns, _ = change.nonzero()
+    assert (np.ptp(rows) + 1, np.ptp(columns) + 1) == (30, 45)
+    assert np.ptp(change, axis=2).max() == 0
+
+
 @pytest.mark.parametrize("kind", [*FAMILIES, "clip"])
 def test_mix_attack_moves_the_picture_towards_its_words(encoder_named, kind):
     name, config = encoder_named(kind), Config(dtype="float32")
@@ -103,10 +124,13 @@ def test_the_adaptive_attack_sees_the_real_view_and_its_gradient_lands_in_place(
 @pytest.mark.slow
 def test_the_adaptive_attack_aims_at_the_probes_real_score():
     probe, picture = Vald(vlm=SMOLVLM).parts.detector, load_picture(sample("cat"))
-    aimed = probe_drift(to_tensor(picture.image), picture, probe, np.random.default_rng(0))
+    seen = fit(to_tensor(picture.image), probe.encoder.preprocessor)
+    aimed = probe_drift(seen, probe.encoder, np.random.default_rng(0), draws=1)
     [tile] = probe.encoder.tiles(picture)
     one_draw = drift.encoder_drift(probe.encoder, tile, np.random.default_rng(0), threshold=9)
     assert float(aimed) == pytest.approx(one_draw, rel=0.01)
+    aimed = noise.log_odds(noise_cells(seen, np.random.default_rng(0))).sigmoid()
+    assert float(aimed) == pytest.approx(noise.attack_noise(tile, np.random.default_rng(0)), 0.01)
 
 
 @pytest.mark.parametrize(

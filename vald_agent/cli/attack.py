@@ -16,7 +16,7 @@ def attack(
     photo: Annotated[Path, typer.Argument(help="The photo to attack.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The PNG file to write.")],
     method: Annotated[
-        str, typer.Option(help="mf-ii, mix-attack, m-attack, noise or adaptive.")
+        str, typer.Option(help="mf-ii, mix-attack, m-attack, noise, adaptive or evasive.")
     ] = "mf-ii",
     target: Annotated[Path | None, typer.Option(help="What the model should see instead.")] = None,
     budget: Annotated[int, typer.Option(help="The most that a pixel may change, of 255.")] = 16,
@@ -25,9 +25,14 @@ def attack(
         list[str] | None,
         typer.Option("--encoder", help="A local/ VLM, CLIP, DINOv2 or ViT. By default, --vlm."),
     ] = None,
+    layers: Annotated[
+        int | None, typer.Option(help="Match features after this many of a VLM encoder's layers.")
+    ] = None,
+    grey: Annotated[bool, typer.Option("--grey", help="Change brightness only.")] = False,
+    area: Annotated[float, typer.Option(help="The share of the photo that may change.")] = 1,
     words: Annotated[list[str] | None, typer.Option("--word", help="For mix-attack.")] = None,
     vlm: options.Vlm = None,
-    preset: Annotated[str | None, typer.Option(help="The defence that adaptive aims at.")] = None,
+    preset: Annotated[str | None, typer.Option(help="What adaptive and evasive aim at.")] = None,
     config_file: options.ConfigFile = None,
     calibration: options.CalibrationFile = None,
     seed: options.Seed = None,
@@ -54,6 +59,9 @@ def attack(
         "budget": budget,
         "steps": steps,
         "encoders": encoders,
+        "layers": layers,
+        "grey": grey,
+        "area": area,
         "words": words,
     }
     try:

@@ -23,7 +23,8 @@ def calibrate(
         "calibration.json"
     ),
     false_alarm_rate: Annotated[
-        float | None, typer.Option(help="Share of clean pictures to flag: 0.03, or 0.05 for paper.")
+        float | None,
+        typer.Option(help="Share of clean pictures to flag: 0.015, or 0.05 for paper."),
     ] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Use only the first pictures.")] = None,
     late_pictures: Annotated[

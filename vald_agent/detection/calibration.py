@@ -10,9 +10,9 @@ from typing import Any, Literal, Self
 
 from pydantic import FiniteFloat, model_validator
 
-from vald_agent.detection.colour import COLOUR_FLOOR, ColourScale
 from vald_agent.detection.consistency import VIEW_DISTANCE
 from vald_agent.detection.drift import DRIFT
+from vald_agent.detection.noise import NOISE
 from vald_agent.errors import ConfigError, one_line
 from vald_agent.result import Record, Score
 from vald_agent.text_files import read_text, write_whole
@@ -22,7 +22,7 @@ FORMAT_VERSION = 1
 Subject = dict[str, Any]
 """The settings to which a threshold belongs."""
 
-_SIGNALS = {"probe": {DRIFT, COLOUR_FLOOR}, "views": {VIEW_DISTANCE}}
+_SIGNALS = {"probe": {DRIFT, NOISE}, "views": {VIEW_DISTANCE}}
 
 
 class Limits(Record):
@@ -45,15 +45,12 @@ class Calibration(Record):
     supported_rate: tuple[float, float]
     """A 95% interval for the true false-alarm rate, given the size of the sample."""
     limits: dict[str, Limits]
-    colour_scale: ColourScale | None = None
     late: LateCalibration | None = None
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
         if self.limits.keys() != _SIGNALS.get(self.subject.get("detector", "")):
             raise ValueError("its thresholds are not those of its detector")
-        if COLOUR_FLOOR in self.limits and not self.colour_scale:
-            raise ValueError("colour_scale is missing")
         return self
 
     @cached_property

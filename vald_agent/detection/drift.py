@@ -13,9 +13,10 @@ DRIFT = "encoder_drift"
 LAYERS = 3
 GRID = 6
 JPEG_QUALITY = 60
-# One draw of patches can be a fifth off, so drawing goes on while the verdict is in doubt.
-_DOUBT = 0.2
-_MOST_DRAWS = 8
+# One draw of patches can be a fifth off, so drawing goes on while the verdict is in doubt. Below
+# the threshold the band is narrower, because clean pictures crowd there and would pay for it.
+_DOUBT_BELOW, _DOUBT_ABOVE = 0.1, 0.2
+_MOST_DRAWS = 6
 _CALIBRATION_DRAWS = 3
 
 
@@ -33,7 +34,7 @@ def encoder_drift(
 
     draws = [draw() for _ in range(1 if threshold else _CALIBRATION_DRAWS)]
     while threshold and len(draws) < _MOST_DRAWS:
-        if abs(np.mean(draws) / threshold - 1) > _DOUBT / len(draws) ** 0.5:
+        if not -_DOUBT_BELOW < (np.mean(draws) / threshold - 1) * len(draws) ** 0.5 < _DOUBT_ABOVE:
             break
         draws.append(draw())
     return float(np.mean(draws))

@@ -1,14 +1,14 @@
 """Early detectors: signals held against their calibrated thresholds."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from vald_agent.detection.aliasing import resize_gap
 from vald_agent.detection.calibration import Calibration
-from vald_agent.detection.colour import COLOUR_FLOOR, ColourScale, noise_floors
 from vald_agent.detection.consistency import VIEW_DISTANCE, view_distance
 from vald_agent.detection.drift import DRIFT, encoder_drift
-from vald_agent.models.protocols import Encoder, Floats, PatchEncoder
+from vald_agent.detection.noise import NOISE, attack_noise
+from vald_agent.models.protocols import Encoder, PatchEncoder
 from vald_agent.result import Score
 from vald_agent.views import Views
 
@@ -24,19 +24,15 @@ class Detector(Protocol):
         ...
 
 
-class ProbeReading(NamedTuple):
-    drift: float
-    floors: list[Floats]
-
-    def signals(self, scale: ColourScale) -> dict[str, float]:
-        return {DRIFT: self.drift, COLOUR_FLOOR: scale.score(self.floors)}
-
-
-def read_probe(encoder: PatchEncoder, views: Views, threshold: float | None = None) -> ProbeReading:
+def read_probe(
+    encoder: PatchEncoder, views: Views, drift_threshold: float | None = None
+) -> dict[str, float]:
     """Each signal reports its worst tile."""
     tiles, random = encoder.tiles(views.picture), views.picture.random(views.seed, stream=0)
-    drift = max(encoder_drift(encoder, tile, random, threshold) for tile in tiles)
-    return ProbeReading(drift, [noise_floors(tile) for tile in tiles])
+    return {
+        DRIFT: max(encoder_drift(encoder, tile, random, drift_threshold) for tile in tiles),
+        NOISE: max(attack_noise(tile, random) for tile in tiles),
+    }
 
 
 @dataclass(frozen=True)
@@ -47,9 +43,8 @@ class Probe:
     sees_models_resize: bool
 
     def scores(self, views: Views) -> list[Score]:
-        assert self.calibration.colour_scale
-        reading = read_probe(self.encoder, views, self.calibration.limits[DRIFT].threshold)
-        scores = self.calibration.judge(reading.signals(self.calibration.colour_scale))
+        signals = read_probe(self.encoder, views, self.calibration.limits[DRIFT].threshold)
+        scores = self.calibration.judge(signals)
         if self.sees_models_resize:
             return scores
         return scores + resize_gap(views.picture.image, self.encoder.tiles(views.picture)[-1])

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple, cast
 
 from vald_agent.config import Config
-from vald_agent.detection import drift
+from vald_agent.detection import drift, noise
 from vald_agent.detection.calibration import (
     Calibration,
     LateCalibration,
@@ -78,8 +78,15 @@ def late_subject(config: Config) -> Subject:
 
 
 def _probe_subject(model: str, tiling: bool) -> Subject:
-    settings = {"layers": drift.LAYERS, "grid": drift.GRID, "jpeg_quality": drift.JPEG_QUALITY}
-    return {"detector": "probe", "model": model, "tiling": tiling} | settings
+    return {
+        "detector": "probe",
+        "model": model,
+        "tiling": tiling,
+        "layers": drift.LAYERS,
+        "grid": drift.GRID,
+        "jpeg_quality": drift.JPEG_QUALITY,
+        "noise_net": noise.NET_VERSION,
+    }
 
 
 def _shipped(subject: Subject) -> Calibration | None:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
+from cachetools import LRUCache, cached
 from pydantic import TypeAdapter
 
 from vald_agent.detection.consistency import pool
@@ -20,6 +21,21 @@ from vald_agent.images.picture import Picture
 from vald_agent.models.protocols import Conversation, Encoder, Floats, Model, OnText, Reply
 
 _REPLY = TypeAdapter(Reply)
+
+
+@cached(LRUCache(32), key=repr)
+def _shared(picture: Picture) -> Picture:
+    """One object for equal pictures, as a local model keeps features for as long as the object."""
+    return picture
+
+
+def _with_shared_pictures(conversation: Conversation) -> Conversation:
+    def parts(content: Any) -> Any:
+        if isinstance(content, str):
+            return content
+        return [_shared(part) if isinstance(part, Picture) else part for part in content]
+
+    return [{**turn, "content": parts(turn["content"])} for turn in conversation]
 
 
 def key_of(*content: object) -> str:
@@ -73,7 +89,9 @@ class CachedModel:
         keys = [key_of(self.name, self.identity, each, options) for each in conversations]
         new = {k: c for k, c in zip(keys, conversations, strict=True) if not self.cache.get(k)}
         if new:
-            replies = self._model.generate(list(new.values()), **options)
+            replies = self._model.generate(
+                list(map(_with_shared_pictures, new.values())), **options
+            )
             stored = (_REPLY.dump_json(replace(reply, native=None)) for reply in replies)
             self.cache.put(dict(zip(new, stored, strict=True)))
         return [_REPLY.validate_json(self.cache.get(key) or b"") for key in keys]
@@ -87,7 +105,7 @@ class CachedModel:
         def pooled() -> bytes:
             """Eq. 1 reads only the pooled tokens, which are far smaller."""
             buffer = io.BytesIO()
-            np.save(buffer, pool(cast(Encoder, self._model).encode(picture))[None])
+            np.save(buffer, pool(cast(Encoder, self._model).encode(_shared(picture)))[None])
             return buffer.getvalue()
 
         stored = self.cache.remember(key_of(self.name, self.identity, picture), pooled)

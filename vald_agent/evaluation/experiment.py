@@ -15,14 +15,16 @@ from pydantic import (
     model_validator,
 )
 
-from vald_agent.config import DEFAULT_PROMPT, Config
+from vald_agent.config import DEFAULT_PROMPT, Config, Share
 from vald_agent.errors import ConfigError, one_line, refuse_unknown
 from vald_agent.result import Record
 from vald_agent.text_files import key_name, read_toml
 
 CLEAN = "clean"
 
-Method = Literal["mf-ii", "mix-attack", "m-attack", "noise", "adaptive"]
+Method = Literal["mf-ii", "mix-attack", "m-attack", "noise", "adaptive", "evasive"]
+AIMED: tuple[Method, ...] = ("adaptive", "evasive")
+"""The attacks that are made for one defence."""
 Metric = Literal["score", "success", "detection", "time", "traffic"]
 
 
@@ -58,7 +60,10 @@ class Attack(Section):
     method: Annotated[Method, BeforeValidator(_method)]
     budget: Annotated[int, Field(ge=1, le=255)] = 16
     steps: PositiveInt = 20
+    grey: bool = False
+    area: Share = 1
     encoders: tuple[str, ...] = ()
+    layers: PositiveInt | None = None
     words: Annotated[tuple[str, ...], Field(min_length=1)] = ("dog", "coconut", "spaceship")
 
 

@@ -17,7 +17,7 @@ from vald_agent.evaluation.baselines.defences import Defend, build_defence, defe
 from vald_agent.evaluation.baselines.outcome import Outcome
 from vald_agent.evaluation.cache import Cache, key_of
 from vald_agent.evaluation.datasets import Photo, load_dataset
-from vald_agent.evaluation.experiment import CLEAN, Defence, Experiment, Table
+from vald_agent.evaluation.experiment import AIMED, CLEAN, Defence, Experiment, Table
 from vald_agent.images.export import encode
 from vald_agent.images.load import load_picture
 from vald_agent.images.picture import Picture
@@ -50,8 +50,9 @@ class Runner:
         self._defences = experiment.defences | {UNDEFENDED: Defence(settings={"preset": "off"})}
         self.photos = once(self._sample)
         self._config, self._identity = once(self._make_config), once(self._make_identity)
-        # Trials come sorted, so few are live at once, and a finished model's weights are freed.
-        self._defend = lru_cache(8)(self._make_defence)
+        # Trials come sorted, so a finished model's defences drop out, and its weights are freed.
+        self._defend = lru_cache(2 * len(self._defences))(self._make_defence)
+        self._prepared = lru_cache(4)(self._prepare)
         self._attacker = lru_cache(2)(self._make_attacker)
 
     def trials(self, table: Table) -> Iterator[Trial]:
@@ -69,22 +70,23 @@ class Runner:
         self, progress: Callable[[list[Trial]], Iterable[Trial]] = iter
     ) -> dict[Trial, Measured]:
         needed = dict.fromkeys(t for table in self.experiment.tables for t in self.trials(table))
-        ordered = sorted(needed, key=lambda trial: trial.model)
+        # A picture's defences run together, so that they share its encoded views.
+        ordered = sorted(needed, key=lambda t: (t.model, not t.timed, t.dataset, t.attack, t.photo))
         return {trial: self._measure(trial) for trial in progress(ordered)}
 
     def picture(self, trial: Trial) -> Picture:
         """As the defence gets it: an attacked picture has been through an 8-bit PNG."""
         photos = self.photos(trial.dataset)
-        clean = self._prepared(photos[trial.photo])
+        clean = self._prepared(photos[trial.photo].path)
         if trial.attack == CLEAN:
             return clean
         attack = self.experiment.attacks[trial.attack]
         # From the other end of the sample, so that more photos change no earlier pair.
         target = self._prepared(
-            photos[-1 - trial.photo if 2 * trial.photo + 1 != len(photos) else 0]
+            photos[-1 - trial.photo if 2 * trial.photo + 1 != len(photos) else 0].path
         )
-        # An adaptive attack is made for each defence, and FARE's own encoder is attacked too.
-        aimed = attack.method == "adaptive" or self._defences[trial.defence].kind == "fare"
+        # FARE's own encoder is attacked too.
+        aimed = attack.method in AIMED or self._defences[trial.defence].kind == "fare"
         victim = trial.defence if aimed else UNDEFENDED
         knowledge = self._identity(trial.model, victim) if aimed else attack.encoders or trial.model
         seed = int(clean.random(self.experiment.seed, stream=0).integers(2**53))
@@ -93,7 +95,7 @@ class Runner:
             attacker = self._attacker(trial.model, victim, trial.attack)
             return encode(attacker(clean.image, target.image, seed), "PNG")
 
-        key = key_of(attack.model_dump(), knowledge, clean, target, seed)
+        key = key_of(attack.model_dump(exclude_defaults=True), knowledge, clean, target, seed)
         return load_picture(self._cache.remember(key, make))
 
     def _measure(self, trial: Trial) -> Measured:
@@ -105,8 +107,11 @@ class Runner:
             outcome = defence(picture)
             return outcome.replace(seconds=time.perf_counter() - started).model_dump_json().encode()
 
-        key = key_of(self._identity(trial.model, trial.defence), picture, trial.timed)
-        outcome = Outcome.model_validate_json(self._cache.remember(key, defend))
+        identity = self._identity(trial.model, trial.defence)
+        stored = self._cache.remember(key_of(identity, picture, trial.timed), defend)
+        # A timed outcome serves the other tables too.
+        self._cache.remember(key_of(identity, picture, False), lambda: stored)
+        outcome = Outcome.model_validate_json(stored)
         references = self.photos(trial.dataset)[trial.photo].references
         return Measured(outcome, self._score(outcome.answer, references) if outcome.answer else 0)
 
@@ -129,8 +134,8 @@ class Runner:
         order = np.random.default_rng(self.experiment.seed).permutation(len(photos))
         return [photos[index] for index in order]
 
-    def _prepared(self, photo: Photo) -> Picture:
-        image = load_picture(photo.path).image
+    def _prepare(self, path: Path) -> Picture:
+        image = load_picture(path).image
         return Picture.from_image(shrink(image, self.experiment.picture_size))
 
     def _make_config(self, model: str, defence: str) -> Config:

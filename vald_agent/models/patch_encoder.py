@@ -24,15 +24,15 @@ _TOWER_PREFIX = r"^.*(?:vision_model|vision_tower|visual)\."
 
 class LocalPatchEncoder:
     def __init__(self, source: str, hardware: Hardware, tiling: bool, layers: int) -> None:
-        self._preprocessor = shared(Preprocessor, source, tiling)
-        self._tower = _load_tower(source, self._preprocessor.config.vision_config, layers, hardware)
+        self.preprocessor = shared(Preprocessor, source, tiling)
+        self._tower = _load_tower(source, self.preprocessor.config.vision_config, layers, hardware)
         self.patch_size: int = self._tower.config.patch_size
-        images = self._preprocessor.processor.image_processor
+        images = self.preprocessor.processor.image_processor
         self._mean = torch.tensor(images.image_mean)[:, None, None]
         self._spread = torch.tensor(images.image_std)[:, None, None]
 
     def tiles(self, picture: Picture) -> list[Pixels]:
-        return self._preprocessor.tiles(picture)
+        return self.preprocessor.tiles(picture)
 
     @torch.inference_mode()
     def encode_patches(

@@ -8,12 +8,15 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from vald_agent.errors import ConfigError
+from vald_agent.views import random_box
 
 Loss = Callable[[Tensor], Iterator[Tensor]]
-"""The terms to lower, given pixels. Each is differentiated as it comes, which bounds memory."""
+"""The terms to lower, given pixels. Each pulls equally hard, whatever its scale.
 
-_MOMENTUM = 0.9
+They are differentiated one at a time, which bounds memory.
+"""
+
+_MOMENTUM = 0.8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,44 +24,55 @@ class Search:
     budget: int = 16
     """The most that any channel of any pixel may change, out of 255."""
     steps: int = 20
+    grey: bool = False
+    """A pixel's three channels all change alike."""
+    area: float = 1
+    """The share of the picture that may change: one rectangle, placed by the seed."""
     seed: int = 0
     progress: Callable[[range], Iterable[int]] = field(default=iter, compare=False, repr=False)
-
-    def __post_init__(self) -> None:
-        if not 1 <= self.budget <= 255 or self.steps < 1:
-            raise ConfigError("An attack needs a budget from 1 to 255, and at least one step.")
 
     def random(self) -> np.random.Generator:
         return np.random.default_rng(self.seed)
 
-    def minimise(
-        self, loss: Loss, image: Image.Image, *, start: Tensor | None = None, grey: bool = False
-    ) -> Image.Image:
-        """With `grey`, a pixel's three channels all change alike."""
-        original = to_tensor(image)
-        # The steps can cross the whole budget, however few they are.
-        step = self.budget * max(1 / 8, 2 / self.steps) / 255
-        pixels = self._project(original if start is None else original + start, original)
+    def minimise(self, loss: Loss, image: Image.Image, start: Tensor | None = None) -> Image.Image:
+        original, radius = to_tensor(image), self._radius(image)
+        # The fewer the steps, the longer the first ones, so that they still cross the budget.
+        first = np.clip(4 / self.steps, 1 / 4, 1 / 2)
+        lengths = np.linspace(first, 1 / 8, self.steps) * self.budget / 255
+        pixels = original if start is None else _project(original + start, original, radius)
         velocity = torch.zeros_like(original)
-        for _ in self.progress(range(self.steps)):
-            pixels.requires_grad_()
+        for step in self.progress(range(self.steps)):
+            pixels = pixels.detach().requires_grad_()
             gradient = torch.zeros_like(original)
             for term in loss(pixels):
-                gradient += torch.autograd.grad(term, pixels)[0]
-            if grey:
+                gradient += _unit(torch.autograd.grad(term, pixels)[0])
+            if self.grey:
                 gradient = gradient.mean(dim=0).expand_as(gradient)
-            velocity = _MOMENTUM * velocity + gradient / gradient.abs().mean().clamp_min(1e-20)
-            pixels = self._project(pixels.detach() - step * velocity.sign(), original)
+            velocity = _MOMENTUM * velocity + _unit(gradient)
+            pixels = _project(pixels.detach() - lengths[step] * velocity.sign(), original, radius)
         return to_image(pixels)
 
     def add(self, change: Tensor, image: Image.Image) -> Image.Image:
         original = to_tensor(image)
-        return to_image(self._project(original + change, original))
+        return to_image(_project(original + change, original, self._radius(image)))
 
-    def _project(self, pixels: Tensor, original: Tensor) -> Tensor:
-        # The bounds are whole levels, so rounding to 8 bits cannot cross them.
-        radius = self.budget / 255
-        return pixels.clamp(original - radius, original + radius).clamp(0, 1)
+    def noise_shape(self, image: Image.Image) -> tuple[int, int, int]:
+        return 1 if self.grey else 3, image.height, image.width
+
+    def _radius(self, image: Image.Image) -> Tensor:
+        left, top, right, bottom = random_box(image.size, self.area**0.5, self.random())
+        radius = torch.zeros(image.height, image.width)
+        radius[top:bottom, left:right] = self.budget / 255
+        return radius
+
+
+def _unit(gradient: Tensor) -> Tensor:
+    return gradient / gradient.abs().mean().clamp_min(1e-20)
+
+
+def _project(pixels: Tensor, original: Tensor, radius: Tensor) -> Tensor:
+    # The bounds are whole levels, so rounding to 8 bits cannot cross them.
+    return pixels.clamp(original - radius, original + radius).clamp(0, 1)
 
 
 def to_tensor(image: Image.Image) -> Tensor:

@@ -1,7 +1,7 @@
 """Vision encoders that an attack can differentiate through."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import torch
 from torch import Tensor
@@ -12,12 +12,13 @@ from vald_agent.config import DEFAULT_PROMPT, Config
 from vald_agent.errors import ConfigError
 from vald_agent.evaluation.attacks.budget import straight_through, to_image, to_tensor
 from vald_agent.images.picture import Picture
-from vald_agent.models.catalog import hardware, load_local_vlm, local_source
+from vald_agent.models.catalog import hardware, load_local_vlm, load_patch_encoder, local_source
 from vald_agent.models.hardware import Hardware
 from vald_agent.models.hub import model_folder
 from vald_agent.models.loading import explained, shared
 from vald_agent.models.local_vlm import LocalVlm
-from vald_agent.models.preprocessing import FAMILIES
+from vald_agent.models.patch_encoder import LocalPatchEncoder
+from vald_agent.models.preprocessing import FAMILIES, Preprocessor
 from vald_agent.models.protocols import user_turn
 
 
@@ -31,9 +32,11 @@ class AttackEncoder(Protocol):
         ...
 
 
-def load_attack_encoder(name: str, config: Config) -> AttackEncoder:
+def load_attack_encoder(name: str, config: Config, layers: int | None = None) -> AttackEncoder:
     """A VLM's own encoder, or a plain one such as CLIP, DINOv2 or ViT."""
     source = local_source(name)
+    if layers:
+        return EarlyLayers(cast(LocalPatchEncoder, load_patch_encoder(name, False, layers, config)))
     with explained(source):
         family = AutoConfig.from_pretrained(model_folder(source, weights=False)).model_type
     if family in FAMILIES:
@@ -98,16 +101,35 @@ class VlmEncoder:
     def output(self, pixels: Tensor) -> Any:
         images = self.vlm.preprocessor.processor.image_processor
         return self.vlm.run_encoder(
-            images([self.fit(pixels)], do_rescale=False, return_tensors="pt")
+            images([fit(pixels, self.vlm.preprocessor)], do_rescale=False, return_tensors="pt")
         )
 
-    def fit(self, pixels: Tensor) -> Tensor:
-        """Exactly what the model sees, with the gradient of a like resize."""
-        preprocessor = self.vlm.preprocessor
-        exact = to_tensor(preprocessor.model_input(Picture(to_image(pixels), sha256="")))
-        if getattr(preprocessor.processor.image_processor, "do_center_crop", False):
-            pixels = center_crop(pixels, [min(pixels.shape[1:])])
-        return straight_through(exact, resize(pixels, *exact.shape[1:]))
+
+class EarlyLayers:
+    """The first layers of a local VLM's encoder. Steering them costs less, and the rest follow."""
+
+    def __init__(self, encoder: LocalPatchEncoder) -> None:
+        self._encoder = encoder
+
+    def features(self, pixels: Tensor) -> Tensor:
+        size = self._encoder.patch_size
+        cells = fit(pixels, self._encoder.preprocessor).unfold(1, size, size).unfold(2, size, size)
+        rows, columns = cells.shape[1:3]
+        places = torch.cartesian_prod(torch.arange(rows), torch.arange(columns))
+        patches = cells.flatten(1, 2).transpose(0, 1)[None]
+        tokens = self._encoder.run_layers(patches, places, (rows, columns))[0]
+        return tokens - tokens.mean(dim=-1, keepdim=True)
+
+    def word_distance(self, pixels: Tensor, words: Sequence[str]) -> Tensor:
+        raise ConfigError("MixAttack needs a whole model to score its words. Leave `layers` out.")
+
+
+def fit(pixels: Tensor, preprocessor: Preprocessor) -> Tensor:
+    """Exactly what the model sees, with the gradient of a like resize."""
+    exact = to_tensor(preprocessor.model_input(Picture(to_image(pixels), sha256="")))
+    if getattr(preprocessor.processor.image_processor, "do_center_crop", False):
+        pixels = center_crop(pixels, [min(pixels.shape[1:])])
+    return straight_through(exact, resize(pixels, *exact.shape[1:]))
 
 
 def resize(pixels: Tensor, height: int, width: int) -> Tensor:

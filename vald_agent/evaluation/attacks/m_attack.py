@@ -17,13 +17,16 @@ def m_attack(
 ) -> Image.Image:
     random, decoy = search.random(), to_tensor(target.resize(image.size))
 
-    def crop(pixels: Tensor) -> Tensor:
+    def crop() -> tuple[slice, slice, slice]:
         left, top, right, bottom = random_box(image.size, random.uniform(*CROP_AREA) ** 0.5, random)
-        return pixels[:, top:bottom, left:right]
+        return slice(None), slice(top, bottom), slice(left, right)
 
     def loss(pixels: Tensor) -> Iterator[Tensor]:
-        source, goal = crop(pixels), crop(decoy)
+        own, other = crop(), crop()
         for encoder in encoders:
-            yield feature_distance(encoder.features(source), encoder.features(goal))
+            features = encoder.features(pixels[own])
+            # CLIP's one vector has no layout. Tokens have, so their two crops must line up.
+            goal = encoder.features(decoy[other if len(features) == 1 else own])
+            yield feature_distance(features, goal)
 
     return search.minimise(loss, image)

@@ -10,11 +10,12 @@ from vald_agent.errors import ConfigError
 from vald_agent.evaluation.attacks.adaptive import adaptive
 from vald_agent.evaluation.attacks.budget import Search
 from vald_agent.evaluation.attacks.encoders import load_attack_encoder
+from vald_agent.evaluation.attacks.evasive import evasive
 from vald_agent.evaluation.attacks.m_attack import m_attack
 from vald_agent.evaluation.attacks.mf_ii import mf_ii
 from vald_agent.evaluation.attacks.mix_attack import mix_attack
 from vald_agent.evaluation.attacks.noise import noise
-from vald_agent.evaluation.experiment import Attack
+from vald_agent.evaluation.experiment import AIMED, Attack
 from vald_agent.parts import Parts
 
 
@@ -23,9 +24,9 @@ class Attacker:
 
     def __init__(self, attack: Attack, config: Config) -> None:
         self._attack, self._defence = attack, Parts(config)
-        self._search = Search(budget=attack.budget, steps=attack.steps)
+        self._search = Search(**attack.model_dump(include={"budget", "steps", "grey", "area"}))
         names = () if attack.method == "noise" else attack.encoders or (config.vlm,)
-        self._encoders = [load_attack_encoder(name, config) for name in names]
+        self._encoders = [load_attack_encoder(name, config, attack.layers) for name in names]
 
     def __call__(
         self,
@@ -42,8 +43,8 @@ class Attacker:
             return mix_attack(image, words=self._attack.words, encoders=encoders, search=search)
         if target is None:
             raise ConfigError(f"{method} needs a target: the photo that the model should see.")
-        if method == "adaptive":
-            defence = self._defence
-            return adaptive(image, target=target, encoders=encoders, defence=defence, search=search)
+        if method in AIMED:
+            aimed, defence = adaptive if method == "adaptive" else evasive, self._defence
+            return aimed(image, target=target, encoders=encoders, defence=defence, search=search)
         matching = mf_ii if method == "mf-ii" else m_attack
         return matching(image, target=target, encoders=encoders, search=search)

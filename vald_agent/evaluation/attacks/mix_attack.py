@@ -17,5 +17,5 @@ def mix_attack(
         for encoder in encoders:
             yield encoder.word_distance(pixels, words)
 
-    noise = search.random().normal(0, search.budget / 255 / 4, (3, image.height, image.width))
+    noise = search.random().normal(0, search.budget / 255 / 4, search.noise_shape(image))
     return search.minimise(loss, image, start=torch.tensor(noise).float())

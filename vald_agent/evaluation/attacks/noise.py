@@ -7,5 +7,5 @@ from vald_agent.evaluation.attacks.budget import Search
 
 
 def noise(image: Image.Image, *, search: Search) -> Image.Image:
-    signs = search.random().choice([-1.0, 1.0], (3, image.height, image.width))
+    signs = search.random().choice([-1.0, 1.0], search.noise_shape(image))
     return search.add(torch.tensor(signs).float(), image)
