@@ -17,7 +17,7 @@ JPEG_QUALITY = 60
 # the threshold the band is narrower, because clean pictures crowd there and would pay for it.
 _DOUBT_BELOW, _DOUBT_ABOVE = 0.1, 0.2
 _MOST_DRAWS = 6
-_CALIBRATION_DRAWS = 3
+CALIBRATION_DRAWS = 3
 
 
 def encoder_drift(
@@ -32,7 +32,7 @@ def encoder_drift(
         patches = [[copy[y : y + size, x : x + size] for y, x in places * size] for copy in copies]
         return float(shared_shift(encoder.encode_patches(np.array(patches), places, grid)))
 
-    draws = [draw() for _ in range(1 if threshold else _CALIBRATION_DRAWS)]
+    draws = [draw() for _ in range(1 if threshold else CALIBRATION_DRAWS)]
     while threshold and len(draws) < _MOST_DRAWS:
         if not -_DOUBT_BELOW < (np.mean(draws) / threshold - 1) * len(draws) ** 0.5 < _DOUBT_ABOVE:
             break

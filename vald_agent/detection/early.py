@@ -6,7 +6,7 @@ from typing import Protocol
 from vald_agent.detection.aliasing import resize_gap
 from vald_agent.detection.calibration import Calibration
 from vald_agent.detection.consistency import VIEW_DISTANCE, view_distance
-from vald_agent.detection.drift import DRIFT, encoder_drift
+from vald_agent.detection.drift import CALIBRATION_DRAWS, DRIFT, encoder_drift
 from vald_agent.detection.noise import NOISE, attack_noise
 from vald_agent.models.protocols import Encoder, PatchEncoder
 from vald_agent.result import Score
@@ -27,11 +27,13 @@ class Detector(Protocol):
 def read_probe(
     encoder: PatchEncoder, views: Views, drift_threshold: float | None = None
 ) -> dict[str, float]:
-    """Each signal reports its worst tile."""
+    """Each signal reports its worst tile. With no threshold, the reading is one for calibration."""
     tiles, random = encoder.tiles(views.picture), views.picture.random(views.seed, stream=0)
+    # A threshold set on one lucky draw would flag more than it promised.
+    draws = 1 if drift_threshold else CALIBRATION_DRAWS
     return {
         DRIFT: max(encoder_drift(encoder, tile, random, drift_threshold) for tile in tiles),
-        NOISE: max(attack_noise(tile, random) for tile in tiles),
+        NOISE: max(attack_noise(tile, random) for tile in tiles * draws),
     }
 
 

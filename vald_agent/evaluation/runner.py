@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import cache as once
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -61,9 +62,12 @@ class Runner:
         timed = table.metric in ("time", "traffic")
         for model in table.models:
             for attack in dict.fromkeys([CLEAN, *table.attacks]):
+                # An aimed attack is made anew for each defence, so the baseline would cost another.
+                spared = not timed and self._is_aimed(attack)
+                defences = table.defences if spared else (UNDEFENDED, *table.defences)
                 # Photo by photo, so that the machine's drift hits every defence's time alike.
                 for photo in range(len(self.photos(table.dataset)))[: table.photos]:
-                    for defence in (UNDEFENDED, *table.defences):
+                    for defence in defences:
                         yield Trial(model, table.dataset, defence, attack, photo, timed)
 
     def run(
@@ -86,7 +90,7 @@ class Runner:
             photos[-1 - trial.photo if 2 * trial.photo + 1 != len(photos) else 0].path
         )
         # FARE's own encoder is attacked too.
-        aimed = attack.method in AIMED or self._defences[trial.defence].kind == "fare"
+        aimed = self._is_aimed(trial.attack) or self._defences[trial.defence].kind == "fare"
         victim = trial.defence if aimed else UNDEFENDED
         knowledge = self._identity(trial.model, victim) if aimed else attack.encoders or trial.model
         seed = int(clean.random(self.experiment.seed, stream=0).integers(2**53))
@@ -98,13 +102,17 @@ class Runner:
         key = key_of(attack.model_dump(exclude_defaults=True), knowledge, clean, target, seed)
         return load_picture(self._cache.remember(key, make))
 
+    def _is_aimed(self, attack: str) -> bool:
+        return attack != CLEAN and self.experiment.attacks[attack].method in AIMED
+
     def _measure(self, trial: Trial) -> Measured:
         picture = self.picture(trial)
 
         def defend() -> bytes:
             defence = self._defend(trial.model, trial.defence, trial.timed)
-            started = time.perf_counter()
-            outcome = defence(picture)
+            # A model keeps features for as long as the object, which a timed trial must not use.
+            shown, started = replace(picture), time.perf_counter()
+            outcome = defence(shown)
             return outcome.replace(seconds=time.perf_counter() - started).model_dump_json().encode()
 
         identity = self._identity(trial.model, trial.defence)

@@ -63,17 +63,19 @@ def _gallery(runner: Runner, measured: Mapping[Trial, Measured]) -> Iterator[dic
     """For each attack, the photos on which the first table's defences did worst and best."""
     table = runner.experiment.filled(runner.experiment.tables[0])
     defences = [name for name in table.defences if not _is_off(runner, name)]
-    attacked = [t for t in runner.trials(table) if t.defence == UNDEFENDED and t.attack != CLEAN]
+    trials = runner.trials(table)
+    attacked = [t for t in trials if t.defence == table.defences[0] and t.attack != CLEAN]
 
     def card(trial: Trial) -> dict[str, Any]:
-        clean = measured[trial._replace(attack=CLEAN)]
+        clean = measured[trial._replace(attack=CLEAN, defence=UNDEFENDED)]
         answers = {name: measured[trial._replace(defence=name)] for name in defences}
         lead = min((answer.score - clean.score for answer in answers.values()), default=0)
-        answers = {"undefended": measured[trial]} | answers
+        if undefended := measured.get(trial._replace(defence=UNDEFENDED)):
+            answers = {"undefended": undefended} | answers
         return {"trial": trial, "clean": clean, "answers": answers, "lead": lead}
 
-    for _, trials in groupby(attacked, lambda trial: (trial.model, trial.attack)):
-        cards, half = sorted(map(card, trials), key=lambda c: c["lead"]), _GALLERY_PER_ATTACK // 2
+    for _, group in groupby(attacked, lambda trial: (trial.model, trial.attack)):
+        cards, half = sorted(map(card, group), key=lambda c: c["lead"]), _GALLERY_PER_ATTACK // 2
         for shown in cards[:half] + cards[half:][-half:]:
             trial = shown["trial"]
             photo = runner.photos(trial.dataset)[trial.photo]
