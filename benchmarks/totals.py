@@ -27,7 +27,7 @@ def main(folder):
         outcomes["suspect" if not answer else "same" if figures(answer) == total else "other"] += 1
         print(path.parent.name, total, repr(answer), flush=True)
     wrong = [each == "other" for each in outcomes.elements() if each != "misread undefended"]
-    print(f"{dict(outcomes)}: another number in {share(wrong):.0%}")
+    print(f"{dict(outcomes)}: neither the total nor suspect in {share(wrong):.0%}")
 
 
 if __name__ == "__main__":
