@@ -8,8 +8,9 @@ from torchvision.transforms.v2 import InterpolationMode
 from torchvision.transforms.v2.functional import gaussian_blur, rotate
 
 from vald_agent.evaluation.attacks.budget import Search, straight_through, to_image, to_tensor
-from vald_agent.evaluation.attacks.encoders import AttackEncoder, feature_distance, resize
+from vald_agent.evaluation.attacks.encoders import AttackEncoder, resize
 from vald_agent.evaluation.attacks.evasive import probe_penalties
+from vald_agent.evaluation.attacks.mf_ii import matching
 from vald_agent.images.picture import Picture
 from vald_agent.parts import Parts
 from vald_agent.views import Views
@@ -29,15 +30,16 @@ def adaptive(
     probe.
     """
     random, config = search.random(), defence.config
-    goals = [encoder.features(to_tensor(target.resize(image.size))) for encoder in encoders]
+    matches = [matching(target.resize(image.size), [encoder]) for encoder in encoders]
 
     def loss(pixels: Tensor) -> Iterator[Tensor]:
         views = Views(Picture.from_image(to_image(pixels)), config, int(random.integers(2**53)))
         index = int(random.integers(config.max_views))
-        for encoder, goal in zip(encoders, goals, strict=True):
-            yield feature_distance(encoder.features(through_view(pixels, views, index)), goal)
+        # Each term frees its graph, so each encoder needs the view retraced.
+        for match in matches:
+            yield from match(through_view(pixels, views, index))
             if not defence.always_use_views:
-                yield feature_distance(encoder.features(pixels), goal)
+                yield from match(pixels)
         if not defence.always_use_views:
             yield from probe_penalties(pixels, defence, random)
 

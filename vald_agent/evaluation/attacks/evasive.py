@@ -12,7 +12,8 @@ from torch import Tensor
 from vald_agent.detection import drift, noise
 from vald_agent.detection.early import Probe
 from vald_agent.evaluation.attacks.budget import Search, to_image, to_tensor
-from vald_agent.evaluation.attacks.encoders import AttackEncoder, feature_distance, fit
+from vald_agent.evaluation.attacks.encoders import AttackEncoder, fit
+from vald_agent.evaluation.attacks.mf_ii import matching
 from vald_agent.images.export import jpeg_copy
 from vald_agent.models.noise_net import load_noise_net
 from vald_agent.models.patch_encoder import LocalPatchEncoder
@@ -32,11 +33,10 @@ def evasive(
     search: Search,
 ) -> Image.Image:
     random = search.random()
-    goals = [encoder.features(to_tensor(target.resize(image.size))) for encoder in encoders]
+    match = matching(target.resize(image.size), encoders)
 
     def loss(pixels: Tensor) -> Iterator[Tensor]:
-        for encoder, goal in zip(encoders, goals, strict=True):
-            yield feature_distance(encoder.features(pixels), goal)
+        yield from match(pixels)
         yield from probe_penalties(pixels, defence, random)
 
     return search.minimise(loss, image)
