@@ -5,6 +5,7 @@ It also lets synchronous callers cancel a call, which a blocked thread could not
 """
 
 import asyncio
+import atexit
 import math
 import os
 import threading
@@ -18,7 +19,7 @@ T = TypeVar("T")
 deadline: ContextVar[float] = ContextVar("deadline", default=math.inf)
 """When the current request's time runs out, on `time.monotonic`'s clock."""
 
-_loops: dict[int, asyncio.AbstractEventLoop] = {}
+_running: dict[int, tuple[asyncio.AbstractEventLoop, threading.Thread]] = {}
 _lock = threading.Lock()
 
 
@@ -45,7 +46,18 @@ async def await_for(work: Coroutine[Any, Any, T]) -> T:
 
 def _loop() -> asyncio.AbstractEventLoop:
     with _lock:
-        if (process := os.getpid()) not in _loops:  # A forked child has lost the thread.
-            loop = _loops[process] = asyncio.new_event_loop()
-            threading.Thread(target=loop.run_forever, name="vald-network", daemon=True).start()
-        return _loops[process]
+        if (process := os.getpid()) not in _running:  # A forked child has lost the thread.
+            loop = asyncio.new_event_loop()
+            thread = threading.Thread(target=loop.run_forever, name="vald-network", daemon=True)
+            thread.start()
+            _running[process] = loop, thread
+        return _running[process][0]
+
+
+@atexit.register
+def _stop() -> None:
+    """Timers hold their callers' tensors, and freeing one during Python's teardown aborts it."""
+    if running := _running.pop(os.getpid(), None):
+        loop, thread = running
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()

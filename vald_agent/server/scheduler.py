@@ -4,7 +4,7 @@ import asyncio
 import threading
 import time
 from collections.abc import Sequence
-from concurrent.futures import Future, InvalidStateError
+from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -42,8 +42,9 @@ class Scheduler:
     def __init__(self, vlm: "LocalVlm") -> None:
         self.name, self.encode, self._vlm = vlm.name, vlm.encode, vlm
         self._jobs: list[_Job] = []
-        self._arrived = threading.Condition()
-        threading.Thread(target=self._work, name="vald-model", daemon=True).start()
+        self._lock = threading.Lock()
+        # Python waits for a pool as it exits. A daemon thread caught in torch would abort it.
+        self._worker = ThreadPoolExecutor(1, "vald-model")
 
     def generate(
         self, conversations: Sequence[Conversation], on_text: OnText | None = None, **options: Any
@@ -62,24 +63,19 @@ class Scheduler:
         repair = len(conversations) > 1
         due = time.monotonic() + repair * _REPAIR_DELAY
         jobs = [_Job(each, on_text, options, due, repair) for each in conversations]
-        with self._arrived:
+        with self._lock:
             self._jobs += jobs
-            self._arrived.notify()
+        self._worker.submit(self._work)
         return [job.reply for job in jobs]
 
     def _work(self) -> None:
-        while True:
-            self._step(self._next_batch())
+        while batch := self._next_batch():
+            self._step(batch)
 
     def _next_batch(self) -> list[_Job]:
-        with self._arrived:
-            while True:
-                self._jobs = sorted(
-                    (j for j in self._jobs if not j.reply.done()), key=lambda j: j.due
-                )
-                if self._jobs:
-                    return list(filter(self._jobs[0].shares_a_batch_with, self._jobs))[:_BATCH]
-                self._arrived.wait()
+        with self._lock:
+            self._jobs = sorted((j for j in self._jobs if not j.reply.done()), key=lambda j: j.due)
+            return [job for job in self._jobs if self._jobs[0].shares_a_batch_with(job)][:_BATCH]
 
     def _step(self, batch: list[_Job]) -> None:
         for job in batch:
