@@ -34,6 +34,11 @@ def test_only_an_answer_that_was_itself_cut_off_is_lost():
     assert parse_reply("Answer: A dog.\nExplanation: Mo", cut_off=True).answer == "A dog."
 
 
+@pytest.mark.parametrize("reply", [r'Answer: "A \"stop\" sign."', r"Answer: A \"stop\" sign."])
+def test_escapes_copied_from_the_prompt_are_undone(reply):
+    assert parse_reply(reply).answer == 'A "stop" sign.'
+
+
 PIECES = st.sampled_from(["Answer:", "Explanation:", "\n", "```", "{", "}", '"', "**", "<think>"])
 
 

@@ -56,5 +56,6 @@ def _labelled_sections(text: str) -> list[tuple[str, str]]:
 
 def _unquote(text: str) -> str:
     text = _LEAD_IN.sub("", text)
-    quoted = re.fullmatch(r'["“]([^"“”]*)["”]|\*\*([^*]*)\*\*', text)
-    return (quoted[1] or quoted[2] or "").strip() if quoted else text
+    # Responses reach the LLM as JSON strings, and it copies their escapes.
+    quoted = re.fullmatch(r'["“]((?:\\"|[^"“”])*)["”]|\*\*([^*]*)\*\*', text)
+    return ((quoted[1] or quoted[2] or "").strip() if quoted else text).replace('\\"', '"')
