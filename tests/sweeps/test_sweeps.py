@@ -70,6 +70,14 @@ def test_a_resumed_sweep_mends_a_torn_row_and_retries_failures(vald_command):
     assert sorted(Path(row["image"]).name for row in rows) == [f"00{n}.png" for n in range(4)]
 
 
+def test_a_resumed_sweeps_report_keeps_the_earlier_pictures(vald_command, tiny):
+    names = make_photos(2)
+    settings = ["-o", "rows.jsonl", "--report", "run.html", "--vlm", tiny("llava"), *OFF]
+    for given in (names[0], "photos"):
+        assert vald_command("ask", given, "--max-tokens", 1, *settings)[0] == 0
+    assert all(name in Path("run.html").read_text() for name in names)
+
+
 def test_an_output_that_holds_something_else_is_left_alone(vald_command):
     make_photos(1)
     vald_command("scan", "photos", "-o", "rows.jsonl", *OFF)

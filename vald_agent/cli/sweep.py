@@ -1,7 +1,7 @@
 """Showing a sweep as it goes."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +19,7 @@ from vald_agent.cli.output import (
 )
 from vald_agent.config import DEFAULT_PROMPT, Config
 from vald_agent.errors import ConfigError, ImageError
-from vald_agent.reports.run_report import Explained, explain, run_report
+from vald_agent.reports.run_report import explain, run_report
 from vald_agent.result import Result
 from vald_agent.sweeps.journal import open_journal
 from vald_agent.sweeps.listing import list_sweep
@@ -55,7 +55,7 @@ class Sweep:
             )
         if report:
             check_writable(report)
-        vald, tally, explained = Vald(self.config), Counter[str](), list[Explained]()
+        vald, tally, kept = Vald(self.config), Counter[str](), list[Row]()
         opening = open_journal(output, self.config, self.task, self.prompt) if output else None
         with opening or nullcontext() as journal:
             left = journal.remaining(list_sweep(*given)) if journal else list_sweep(*given)
@@ -64,19 +64,26 @@ class Sweep:
                 tally[row.get("verdict", "failed")] += 1
                 if journal:
                     journal.write(row)
+                elif report:
+                    kept.append(row)
                 if as_json:
                     print_json(row)
                 elif "error" in row or not journal:
                     _show(row)
-                if report and "error" not in row:
-                    picture, result = vald.parts.load(row["image"]), Result.model_validate(row)
-                    explained.append(explain(row["image"], picture, result, self.config))
         if report:
-            write_whole(report, run_report(explained, self.prompt or DEFAULT_PROMPT))
+            write_whole(report, self._report(vald, journal.rows() if journal else kept))
         if journal and not as_json:
             counts = [f"{count} {verdict}" for verdict, count in sorted(tally.items())]
             say(f"{output}: {', '.join([*counts, f'{journal.resumed} done before'])}.")
         raise typer.Exit(int("failed" in tally))
+
+    def _report(self, vald: Vald, rows: Iterable[Row]) -> str:
+        explained = [
+            explain(name, vald.parts.load(name), Result.model_validate(row), self.config)
+            for row in rows
+            if "error" not in row and Path(name := row["image"]).exists()
+        ]
+        return run_report(explained, self.prompt or DEFAULT_PROMPT)
 
     def _rows(self, vald: Vald, paths: Iterator[Path]) -> Iterator[Row]:
         if not self.actors:

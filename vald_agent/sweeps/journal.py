@@ -35,6 +35,11 @@ class Journal:
             else:
                 yield path
 
+    def rows(self) -> Iterator[Row]:
+        """Those of earlier runs too."""
+        with Path(self._file.name).open("rb") as file:
+            yield from map(json.loads, file)
+
     def write(self, row: Row) -> None:
         stamped = row | {"format_version": FORMAT_VERSION, "sweep": self._sweep}
         self._file.write(json.dumps(stamped).encode() + b"\n")
