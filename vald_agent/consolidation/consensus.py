@@ -55,7 +55,7 @@ class Panel:
     def disputes_figures(self) -> bool:
         """Whether the views read a number differently, which further views cannot settle."""
         readings = set(map(self.figures_read, self.responses))
-        return self._kind == "question" and len(readings) > 1 and self.majority is None
+        return self._kind == "question" and len(readings) > 1
 
     def figures_read(self, answer: str) -> frozenset[str]:
         """The numbers in `answer` that every view has to confirm."""

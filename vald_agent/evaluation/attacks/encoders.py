@@ -112,8 +112,7 @@ class EarlyLayers:
         self._encoder = encoder
 
     def features(self, pixels: Tensor) -> Tensor:
-        size = self._encoder.patch_size
-        cells = fit(pixels, self._encoder.preprocessor).unfold(1, size, size).unfold(2, size, size)
+        cells = patch_grid(fit(pixels, self._encoder.preprocessor), self._encoder.patch_size)
         rows, columns = cells.shape[1:3]
         places = torch.cartesian_prod(torch.arange(rows), torch.arange(columns))
         patches = cells.flatten(1, 2).transpose(0, 1)[None]
@@ -130,6 +129,11 @@ def fit(pixels: Tensor, preprocessor: Preprocessor) -> Tensor:
     if getattr(preprocessor.processor.image_processor, "do_center_crop", False):
         pixels = center_crop(pixels, [min(pixels.shape[1:])])
     return straight_through(exact, resize(pixels, *exact.shape[1:]))
+
+
+def patch_grid(pixels: Tensor, size: int) -> Tensor:
+    """Height × width becomes rows × columns × size × size."""
+    return pixels.unfold(-2, size, size).unfold(-2, size, size)
 
 
 def resize(pixels: Tensor, height: int, width: int) -> Tensor:

@@ -12,7 +12,7 @@ from torch import Tensor
 from vald_agent.detection import drift, noise
 from vald_agent.detection.early import Probe
 from vald_agent.evaluation.attacks.budget import Search, to_image, to_tensor
-from vald_agent.evaluation.attacks.encoders import AttackEncoder, fit
+from vald_agent.evaluation.attacks.encoders import AttackEncoder, fit, patch_grid
 from vald_agent.evaluation.attacks.mf_ii import matching
 from vald_agent.images.export import jpeg_copy
 from vald_agent.models.noise_net import load_noise_net
@@ -59,8 +59,7 @@ def probe_penalties(pixels: Tensor, defence: Parts, random: Generator) -> Iterat
 def probe_drift(tile: Tensor, encoder: LocalPatchEncoder, random: Generator, draws: int) -> Tensor:
     # The JPEG copy is held still: an identity gradient there would cancel the original's.
     copies = torch.stack([tile, to_tensor(jpeg_copy(to_image(tile), drift.JPEG_QUALITY))])
-    size = encoder.patch_size
-    cells = copies.unfold(2, size, size).unfold(3, size, size)
+    cells = patch_grid(copies, encoder.patch_size)
     grid, shifts = (cells.shape[2], cells.shape[3]), []
     for _ in range(draws):
         places = torch.tensor(drift.draw_places(grid, random))
