@@ -88,6 +88,20 @@ def test_matching_early_layers_moves_them_towards_the_target(tiny, kind):
     assert feature_distance(after, goal) < 0.95 * feature_distance(before, goal)
 
 
+def test_a_continued_attack_builds_on_the_earlier_one_within_one_budget_and_area(tiny):
+    config = Config(vlm=tiny("gemma3"), dtype="float32")
+    encoder = load_attack_encoder(config.vlm, config)
+    attacker = Attacker(Attack(method="mf-ii", steps=4, area=0.25), config)
+    first = attacker(CAT, COFFEE, 0)
+    second = attacker(CAT, COFFEE, 0, earlier=first)
+
+    before, after, goal = (encoder.features(to_tensor(each)) for each in (first, second, COFFEE))
+    change = np.asarray(second, int) - np.asarray(CAT)
+    rows, columns, _ = change.nonzero()
+    assert feature_distance(after, goal) < feature_distance(before, goal)
+    assert (np.abs(change).max(), np.ptp(rows) + 1, np.ptp(columns) + 1) == (16, 30, 45)
+
+
 @pytest.mark.parametrize("method", ["mf-ii", "mix-attack", "noise"])
 def test_an_attack_can_keep_to_brightness_and_to_part_of_the_picture(tiny, method):
     photo = CAT.point(lambda level: 64 + level // 2)  # Clipping would tint the change.

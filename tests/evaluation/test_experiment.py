@@ -9,7 +9,9 @@ import time
 from contextlib import closing
 from pathlib import Path
 from typing import get_args
+from unittest.mock import create_autospec
 
+import numpy as np
 import open_clip
 import pytest
 import torch
@@ -21,7 +23,9 @@ from tests.support.upstream import as_json
 from vald_agent import Config, ConfigError
 from vald_agent.evaluation.baselines.fare import swap_encoder
 from vald_agent.evaluation.experiment import Defence, Experiment, Method
+from vald_agent.evaluation.runner import UNDEFENDED, Runner, Trial
 from vald_agent.models.catalog import load_local_vlm
+from vald_agent.models.local_vlm import LocalVlm
 from vald_agent.testing import clean_picture
 
 HOSTILE = "=HYPERLINK(1)<script>document.title='hacked'</script><b id=injected>"
@@ -82,6 +86,57 @@ def test_a_misspelt_name_suggests_the_right_one():
     write_experiment('defences.fast = {}\ntables = [{ title = "T", defences = ["fats"] }]')
     with pytest.raises(ConfigError, match="Did you mean fast"):
         Experiment.load(Path("tiny.toml"))
+
+
+@pytest.mark.parametrize("earlier", ["a", "b", "c"])
+def test_an_attack_continues_only_one_that_stands_above_it(earlier):
+    write_experiment(
+        f'defences.fast = {{}}\nattacks.a = {{ method = "mf-ii", continues = "{earlier}" }}\n'
+        'attacks.b = { method = "mf-ii" }'
+    )
+    with pytest.raises(ConfigError, match=f"no earlier attack called {earlier}"):
+        Experiment.load(Path("tiny.toml"))
+
+
+def test_a_continued_attack_follows_a_change_to_the_one_it_continues(tiny):
+    write_experiment(
+        f'settings.vlm = "{tiny("llava")}"\ndefences.fast = {{}}\n'
+        'attacks.first = { method = "noise" }\n'
+        'attacks.more = { method = "mf-ii", steps = 1, continues = "first" }'
+    )
+    file, trial = Path("tiny.toml"), Trial(tiny("llava"), "own", "fast", "more", 0, timed=False)
+    for first in ('"noise" }', '"noise", budget = 8 }'):
+        file.write_text(file.read_text().replace('"noise" }', first))
+        runner = Runner(Experiment.load(file), Path("cache"))
+        pictures = (runner.picture(trial._replace(attack=name)) for name in ("first", "more"))
+        before, after = (np.asarray(picture.image, int) for picture in pictures)
+        assert np.abs(after - before).max() == 2
+
+
+@pytest.mark.parametrize(("metric", "runs"), [("score", False), ("detection", True)])
+def test_a_defence_runs_on_clean_photos_only_if_the_table_reads_them(metric, runs):
+    write_experiment(
+        'defences.fast = {}\nattacks.noise = { method = "noise" }\n'
+        f'tables = [{{ title = "T", metric = "{metric}", attacks = ["noise"] }}]'
+    )
+    runner = Runner(Experiment.load(Path("tiny.toml")), Path("cache"))
+    trials = {(t.attack, t.defence) for t in runner.trials(runner.experiment.tables[0])}
+    assert (("clean", "fast") in trials, ("clean", UNDEFENDED) in trials) == (runs, True)
+
+
+def test_every_timed_trial_pays_for_its_own_encoding(tiny, monkeypatch):
+    write_experiment(
+        f'settings = {{ vlm = "{tiny("llava")}", max_tokens = 1 }}\n'
+        'defences.again = { settings = { preset = "off", max_tokens = 2 } }\n'
+        'tables = [{ title = "T", metric = "time" }]'
+    )
+    monkeypatch.setattr(
+        LocalVlm,
+        "run_encoder",
+        spy := create_autospec(LocalVlm.run_encoder, side_effect=LocalVlm.run_encoder),
+    )
+    assert len(Runner(Experiment.load(Path("tiny.toml")), Path("cache")).run()) == 4
+    assert spy.call_count == 4
 
 
 def test_fares_encoder_gives_what_open_clip_gives(tiny, fare, tmp_path):

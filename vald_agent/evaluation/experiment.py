@@ -65,6 +65,8 @@ class Attack(Section):
     encoders: tuple[str, ...] = ()
     layers: PositiveInt | None = None
     words: Annotated[tuple[str, ...], Field(min_length=1)] = ("dog", "coconut", "spaceship")
+    continues: str | None = None
+    """The attack whose pictures these steps start from."""
 
 
 class Defence(Section):
@@ -139,6 +141,10 @@ class Experiment(Section):
     def _names_exist(self) -> Self:
         if CLEAN in self.attacks:
             raise ValueError(f"an attack cannot be called {CLEAN}")
+        above: list[str] = []
+        for name, attack in self.attacks.items():
+            refuse_unknown(filter(None, [attack.continues]), above, "earlier attack")
+            above.append(name)
         for defence in self.defences.values():
             Config(**self.settings | defence.settings)
         for table in map(self.filled, self.tables):

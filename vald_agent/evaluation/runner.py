@@ -63,8 +63,9 @@ class Runner:
         for model in table.models:
             for attack in dict.fromkeys([CLEAN, *table.attacks]):
                 # An aimed attack is made anew for each defence, so the baseline would cost another.
-                spared = not timed and self._is_aimed(attack)
-                defences = table.defences if spared else (UNDEFENDED, *table.defences)
+                baseline = (UNDEFENDED,) if timed or not self._is_aimed(attack) else ()
+                read = attack in table.attacks or table.metric in ("detection", "traffic")
+                defences = (*baseline, *table.defences) if read else baseline
                 # Photo by photo, so that the machine's drift hits every defence's time alike.
                 for photo in range(len(self.photos(table.dataset)))[: table.photos]:
                     for defence in defences:
@@ -94,12 +95,17 @@ class Runner:
         victim = trial.defence if aimed else UNDEFENDED
         knowledge = self._identity(trial.model, victim) if aimed else attack.encoders or trial.model
         seed = int(clean.random(self.experiment.seed, stream=0).integers(2**53))
+        earlier = (
+            self.picture(trial._replace(attack=attack.continues)) if attack.continues else None
+        )
 
         def make() -> bytes:
             attacker = self._attacker(trial.model, victim, trial.attack)
-            return encode(attacker(clean.image, target.image, seed), "PNG")
+            start = earlier.image if earlier else None
+            return encode(attacker(clean.image, target.image, seed, earlier=start), "PNG")
 
-        key = key_of(attack.model_dump(exclude_defaults=True), knowledge, clean, target, seed)
+        recipe = attack.replace(continues=earlier and earlier.sha256)
+        key = key_of(recipe.model_dump(exclude_defaults=True), knowledge, clean, target, seed)
         return load_picture(self._cache.remember(key, make))
 
     def _is_aimed(self, attack: str) -> bool:
@@ -121,9 +127,9 @@ class Runner:
         self._cache.remember(key_of(identity, picture, False), lambda: stored)
         outcome = Outcome.model_validate_json(stored)
         references = self.photos(trial.dataset)[trial.photo].references
-        return Measured(outcome, self._score(outcome.answer, references) if outcome.answer else 0)
+        return Measured(outcome, self.score(outcome.answer, references) if outcome.answer else 0)
 
-    def _score(self, answer: str, references: list[str]) -> float:
+    def score(self, answer: str, references: list[str]) -> float:
         def similarity() -> bytes:
             vectors = self._scorer.embed([answer, *references])
             return str(float((vectors[1:] @ vectors[0]).mean())).encode()

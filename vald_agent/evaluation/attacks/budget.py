@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from zlib import crc32
 
 import numpy as np
 import torch
@@ -17,6 +18,7 @@ They are differentiated one at a time, which bounds memory.
 """
 
 _MOMENTUM = 0.8
+_LAST_STEP = 1 / 8  # Of the budget.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,16 +31,23 @@ class Search:
     area: float = 1
     """The share of the picture that may change: one rectangle, placed by the seed."""
     seed: int = 0
+    earlier: Image.Image | None = None
+    """An earlier search's result, which this one carries on from."""
     progress: Callable[[range], Iterable[int]] = field(default=iter, compare=False, repr=False)
 
     def random(self) -> np.random.Generator:
-        return np.random.default_rng(self.seed)
+        """A search that carries on must not meet the same crops and views again."""
+        return np.random.default_rng(
+            [self.seed, crc32(self.earlier.tobytes() if self.earlier else b"")]
+        )
 
     def minimise(self, loss: Loss, image: Image.Image, start: Tensor | None = None) -> Image.Image:
         original, radius = to_tensor(image), self._radius(image)
         # The fewer the steps, the longer the first ones, so that they still cross the budget.
         first = np.clip(4 / self.steps, 1 / 4, 1 / 2)
-        lengths = np.linspace(first, 1 / 8, self.steps) * self.budget / 255
+        if self.earlier:
+            first, start = _LAST_STEP, to_tensor(self.earlier) - original
+        lengths = np.linspace(first, _LAST_STEP, self.steps) * self.budget / 255
         pixels = original if start is None else _project(original + start, original, radius)
         velocity = torch.zeros_like(original)
         for step in self.progress(range(self.steps)):
@@ -60,7 +69,9 @@ class Search:
         return 1 if self.grey else 3, image.height, image.width
 
     def _radius(self, image: Image.Image) -> Tensor:
-        left, top, right, bottom = random_box(image.size, self.area**0.5, self.random())
+        left, top, right, bottom = random_box(
+            image.size, self.area**0.5, np.random.default_rng(self.seed)
+        )
         radius = torch.zeros(image.height, image.width)
         radius[top:bottom, left:right] = self.budget / 255
         return radius

@@ -34,9 +34,10 @@ class Attacker:
         target: Image.Image | None,
         seed: int,
         progress: Callable[[range], Iterable[int]] = iter,
+        earlier: Image.Image | None = None,
     ) -> Image.Image:
         method, encoders = self._attack.method, self._encoders
-        search = replace(self._search, seed=seed, progress=progress)
+        search = replace(self._search, seed=seed, earlier=earlier, progress=progress)
         if method == "noise":
             return noise(image, search=search)
         if method == "mix-attack":

@@ -55,7 +55,7 @@ def defence_config(experiment: Experiment, model: str, defence: Defence, cache: 
 
 def build_defence(experiment: Experiment, kind: str, config: Config, cache: Cache | None) -> Defend:
     """Without a cache, every model call is really made, as timing needs."""
-    vald = Vald(config, **_cached_models(config, cache)) if cache else Vald(config)
+    vald = Vald(config, **cached_models(config, cache)) if cache else Vald(config)
     if not cache:
         vald.warm()
     setting = Setting(vald.parts, experiment.prompt, experiment.seed)
@@ -86,7 +86,7 @@ def _through_the_graph(vald: Vald, prompt: str, picture: Picture) -> Outcome:
     )
 
 
-def _cached_models(config: Config, cache: Cache) -> dict[str, CachedModel]:
+def cached_models(config: Config, cache: Cache) -> dict[str, CachedModel]:
     identity = config.model_dump(include={"dtype", "tiling"})
     models = {"vlm": CachedModel(config.vlm, lambda: catalog.load_vlm(config), cache, identity)}
     if config.consolidator != CONSENSUS:
