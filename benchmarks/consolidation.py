@@ -42,9 +42,12 @@ def scores(runner, vald, llm, trial):
     def score(answer):
         return runner.score(answer, references) if answer else 0
 
-    views = [score(view.response) for view in result.views]
+    responses = [view.response for view in result.views]
+    views, vectors = list(map(score, responses)), vald.parts.embedder.embed(responses)
+    central = responses[(vectors @ vectors.T).sum(axis=1).argmax()]
     return {
         "checked": score(result.answer),
+        "with the most central view in place of suspect": score(result.answer or central),
         "the LLM unchecked": score(parse_reply(llm.reply.text).answer),
         "an average view": np.mean(views),
         "the best view, picked with the references": max(views),
