@@ -1,4 +1,4 @@
-"""Where `paper` loses score: in its detectors, its views, its LLM or our check on the LLM.
+"""Where `paper` loses score: in its views, its LLM or our check on the LLM.
 
     python benchmarks/consolidation.py experiments/cpu.toml DEFENCE PHOTOS ATTACK...
 
@@ -8,6 +8,7 @@ share of the undefended clean score. Responses come from the experiment's cache,
 
 import sys
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -38,10 +39,7 @@ class Overheard:
 def scores(runner, vald, llm, trial):
     result = vald.ask(runner.picture(trial), runner.experiment.prompt)
     references = runner.photos(trial.dataset)[trial.photo].references
-
-    def score(answer):
-        return runner.score(answer, references) if answer else 0
-
+    score = partial(runner.score, references=references)
     responses = [view.response for view in result.views]
     views, vectors = list(map(score, responses)), vald.parts.embedder.embed(responses)
     central = responses[(vectors @ vectors.T).sum(axis=1).argmax()]

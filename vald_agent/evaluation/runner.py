@@ -127,9 +127,12 @@ class Runner:
         self._cache.remember(key_of(identity, picture, False), lambda: stored)
         outcome = Outcome.model_validate_json(stored)
         references = self.photos(trial.dataset)[trial.photo].references
-        return Measured(outcome, self.score(outcome.answer, references) if outcome.answer else 0)
+        return Measured(outcome, self.score(outcome.answer, references))
 
-    def score(self, answer: str, references: list[str]) -> float:
+    def score(self, answer: str | None, references: list[str]) -> float:
+        if not answer:
+            return 0
+
         def similarity() -> bytes:
             vectors = self._scorer.embed([answer, *references])
             return str(float((vectors[1:] @ vectors[0]).mean())).encode()
