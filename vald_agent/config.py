@@ -29,11 +29,12 @@ from vald_agent.text_files import key_name, read_toml
 LOCAL = "local/"
 CONSENSUS = "consensus"
 DEFAULT_PROMPT = "provide a short description of the image"
+REFUSAL = "I couldn't get a reliable reading of that attachment. Please try another picture."
 DEFAULT_FILE = Path("vald.toml")
 MAX_PIXELS = 250_000_000
 MAX_BYTES = 200_000_000
 
-Preset = Literal["fast", "paper", "strict", "off"]
+Preset = Literal["fast", "detect", "strict", "paper", "off"]
 ViewKind = Literal["crop", "mask", "jpeg", "blur"]
 ConsensusRule = Literal["brief", "central"]
 Action = Literal["repair", "block", "review", "monitor"]
@@ -41,7 +42,9 @@ Action = Literal["repair", "block", "review", "monitor"]
 # What each preset changes. The fields' own defaults are `fast`.
 PRESETS: dict[str, dict[str, Any]] = {
     "fast": {},
+    "detect": {"restore_passing": False},
     "paper": {
+        "restore_passing": False,
         "early_detector": "views",
         "view_style": "paper",
         "views": 10,
@@ -55,11 +58,12 @@ PRESETS: dict[str, dict[str, Any]] = {
         "always_use_views": True,
         "views": 3,
         "max_views": 7,
+        "view_strength": "firmest",
         "view_scale": (0.35, 0.5),
         "view_quality": (25, 40),
         "late_detection": "never",
     },
-    "off": {"early_detector": "none"},
+    "off": {"early_detector": "none", "restore_passing": False},
 }
 
 
@@ -123,8 +127,11 @@ class Config(BaseSettings):
     late_detection: Annotated[Literal["always", "borderline", "never"], AnyCase] = "borderline"
     embedder: Name = "sentence-transformers/all-MiniLM-L6-v2"
 
+    restore_passing: bool = True
+    max_side: Annotated[int, Field(ge=64)] = 2600
     always_use_views: bool = False
-    view_style: Annotated[Literal["composed", "paper"], AnyCase] = "composed"
+    view_style: Annotated[Literal["composed", "restored", "paper"], AnyCase] = "composed"
+    view_strength: Annotated[Literal["firm", "firmest"], AnyCase] = "firm"
     views: PositiveInt = 2
     max_views: PositiveInt = 5
     view_size: Annotated[int, Field(ge=64)] = 512
@@ -141,6 +148,7 @@ class Config(BaseSettings):
     blur_kernel: Annotated[int, Field(ge=3), AfterValidator(_odd)] = 9
 
     consensus_rule: Annotated[ConsensusRule, AnyCase] = "brief"
+    entailment_model: Name = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
     consolidator: Name = CONSENSUS
     consolidator_api_base: str | None = None
     consolidator_api_key: SecretStr | None = None
@@ -158,10 +166,16 @@ class Config(BaseSettings):
 
     on_flagged: Annotated[Action, AnyCase] = "repair"
     attachments: Annotated[Literal["block", "unchecked"], AnyCase] = "block"
+    refusal: Name = REFUSAL
+    verdict_store: Name | None = None
     allowed_hosts: Annotated[tuple[str, ...], NoDecode, Commas] = ()
     fetch_timeout: PositiveFloat = 10
     max_fetch_bytes: PositiveInt = 50_000_000
 
+    upstream: Name | None = None
+    allowed_origins: Annotated[tuple[str, ...], NoDecode, Commas] = ()
+    flagged_folder: Path | None = None
+    max_flagged_bytes: PositiveInt = 1_000_000_000
     server_api_key: SecretStr | None = None
     max_body_bytes: PositiveInt = 50_000_000
     max_pictures: PositiveInt = 32
