@@ -19,13 +19,30 @@ class ImageError(ValdError):
     """A picture is missing, unreadable or past a limit."""
 
 
+class TooLarge(ImageError):
+    """A picture, or a request as a whole, is past a limit."""
+
+
 class ModelError(ValdError):
     """A model call failed, so there is no answer."""
 
-    def __init__(self, message: str, status: int | None = None) -> None:
+    def __init__(
+        self,
+        message: str,
+        status: int | None = None,
+        *,
+        code: str | None = None,
+        retry_after: str | None = None,
+    ) -> None:
         super().__init__(message)
         self.status = status
         """The HTTP status that best describes the failure, if one does."""
+        self.code, self.retry_after = code, retry_after
+        """The provider's own error code and `Retry-After` header, if it sent them."""
+
+
+class ContextOverflow(ModelError):
+    """The input is longer than the model takes, so trying again cannot help."""
 
 
 @contextmanager

@@ -28,11 +28,12 @@ class Reply:
     """Each with `name`, `args` and `id`."""
     usage: Usage = field(default_factory=lambda: Usage(calls=1))
     finish_reason: str = "stop"
+    """`length` if it was cut off, and `content_filter` for any refusal."""
     native: Any = None
-    """The reply as a wrapped model gave it, to hand back to its caller."""
+    """The reply as the model gave it, to hand back to its caller."""
 
     @property
-    def action(self) -> Any:
+    def structured(self) -> Any:
         """What a program would act on: tool calls or a JSON document. None for prose."""
         if self.tool_calls:
             return [{"name": call["name"], "args": call["args"]} for call in self.tool_calls]
@@ -50,10 +51,6 @@ class Model(Protocol):
     def name(self) -> str: ...
 
     def generate(
-        self, conversations: Sequence[Conversation], on_text: OnText | None = None, **options: Any
-    ) -> list[Reply]: ...
-
-    async def agenerate(
         self, conversations: Sequence[Conversation], on_text: OnText | None = None, **options: Any
     ) -> list[Reply]: ...
 
