@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from vald_agent.consolidation.claims import content_words
+from vald_agent.consolidation.words import words
 from vald_agent.models.protocols import Conversation, Floats, OnText, Reply, pictures_in
 from vald_agent.result import Score
 from vald_agent.views import Views
@@ -21,6 +21,7 @@ from vald_agent.views import Views
 _MARK = bytes([255, 0, 255, 0, 255, 0, 0, 0, 255, 255, 255, 0]) * 64
 _MARK_BOX = (0, 0, 16, 16)
 _SIZE = (96, 96)
+_FILLER = {"a", "an", "the", "is", "are", "it", "there", "of", "in", "on", "at", "with"}
 
 
 def clean_picture(seed: int = 0) -> Image.Image:
@@ -58,11 +59,6 @@ class FakeModel:
                 on_text(character)
         return replies
 
-    async def agenerate(
-        self, conversations: Sequence[Conversation], on_text: OnText | None = None, **options: Any
-    ) -> list[Reply]:
-        return self.generate(conversations, on_text, **options)
-
 
 @dataclass
 class FakeDetector:
@@ -84,9 +80,24 @@ class FakeEmbedder:
     def embed(self, texts: Sequence[str]) -> Floats:
         vectors = np.zeros((len(texts), 1024), np.float32)
         for vector, text in zip(vectors, texts, strict=True):
-            for word in content_words(text) or {""}:
+            for word in _content(text) or {""}:
                 vector[zlib.crc32(word.encode()) % len(vector)] = 1
         return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+
+
+class FakeEntailment:
+    """Two texts contradict each other if each has a word that the other lacks."""
+
+    name = "fake"
+
+    def judge(self, pairs: Sequence[tuple[str, str]]) -> Floats:
+        contents = [(_content(premise), _content(claim)) for premise, claim in pairs]
+        labels = [0 if claim <= given else 1 if given <= claim else 2 for given, claim in contents]
+        return np.eye(3, dtype=np.float32)[labels]
+
+
+def _content(text: str) -> set[str]:
+    return set(words(text)) - _FILLER
 
 
 def fake_parts(clean: str = "A dog.", fooled: str = "A fire hydrant.") -> dict[str, Any]:
@@ -95,4 +106,9 @@ def fake_parts(clean: str = "A dog.", fooled: str = "A fire hydrant.") -> dict[s
     def reply(conversation: Conversation) -> str:
         return fooled if any(is_tampered(p.image) for p in pictures_in(conversation)) else clean
 
-    return {"vlm": FakeModel(reply), "detector": FakeDetector(), "embedder": FakeEmbedder()}
+    return {
+        "vlm": FakeModel(reply),
+        "detector": FakeDetector(),
+        "embedder": FakeEmbedder(),
+        "entailment": FakeEntailment(),
+    }

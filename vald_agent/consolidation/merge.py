@@ -1,43 +1,34 @@
-"""One answer from the views' responses: the LLM's if the views support it, else their consensus."""
+"""An LLM's merged answer stands only if the views support it."""
 
-from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import NamedTuple
 
-from vald_agent.consolidation.consensus import Panel
+from vald_agent.consolidation.ballot import Ballot, Rule
 from vald_agent.consolidation.parsing import parse_reply
+from vald_agent.consolidation.voting import is_majority
+from vald_agent.consolidation.words import words
 from vald_agent.models.protocols import Reply
 
 
 class Merged(NamedTuple):
     answer: str | None
-    by: Literal["llm", "consensus"] | None
+    """None if it is set aside."""
+    backing: list[bool]
     explanation: str
+    """The consolidator's own, or why its answer is set aside."""
 
 
-def by_consensus(panel: Panel, because: str = "") -> Merged:
-    count = len(panel.responses)
-    if panel.majority is None:
-        return Merged(None, None, f"{because}No answer has a majority among the {count} views.")
-    votes = sum(panel.agreement(panel.majority))
-    why = f"{because}This is the views' consensus: {votes} of {count} agree with it."
-    return Merged(panel.majority, "consensus", why)
+def check_llm(reply: Reply, ballot: Ballot, rule: Rule, raw_answer: str | None) -> Merged:
+    def set_aside(why: str) -> Merged:
+        return Merged(None, [False] * len(ballot.replies), why)
 
-
-def by_llm(panel: Panel, reply: Reply, raw_answer: str | None) -> Merged:
     answer, explanation = parse_reply(reply.text, cut_off=reply.finish_reason == "length")
-    if not answer:
-        return by_consensus(panel, "The consolidator gave no whole answer. ")
-    if not panel.supports(answer, raw_answer):
-        return by_consensus(panel, "The views did not support the consolidator's answer. ")
-    return Merged(answer, "llm", explanation or "The consolidator gave no explanation.")
-
-
-def by_unanimity(panel: Panel, actions: Sequence[Any]) -> Merged:
-    """Tool calls and structured output cannot be merged, and a program acts on them unread."""
-    if any(action != actions[0] for action in actions):
-        return Merged(None, None, "The views disagree on the tool calls or structured output.")
-    why = f"All {len(actions)} views agree on the tool calls or structured output."
-    last = panel.responses[-1]
-    # Prose beside a tool call needs the views' backing like any other.
-    stands = not last.strip() or Reply(last).action == actions[0]
-    return Merged(last if stands else panel.majority or "", "consensus", why)
+    if not answer or reply.finish_reason == "content_filter":
+        return set_aside("The consolidator gave no whole answer.")
+    # One word is enough to carry an attacker's object, and too little to move a model's judgement.
+    fair = words(" ".join([ballot.prompt, *(each.text for each in ballot.replies)]))
+    if set(words(answer)) & set(words(raw_answer or "")) - set(fair):
+        return set_aside("The consolidator took words from the raw picture's answer.")
+    backing = rule.backing(ballot, answer)
+    if not is_majority(backing):
+        return set_aside("The views did not support the consolidator's answer.")
+    return Merged(answer, backing, explanation or "The consolidator gave no explanation.")

@@ -2,19 +2,28 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
+from typing import Literal
 
 from jinja2 import StrictUndefined, Template, TemplateError, meta
 from jinja2.sandbox import SandboxedEnvironment
 
 from vald_agent.config import Config
-from vald_agent.consolidation.claims import PromptKind
 from vald_agent.errors import ConfigError, one_line
 from vald_agent.text_files import read_text
 
+PromptKind = Literal["caption", "question"]
+
+_ASKS_FOR_DESCRIPTION = re.compile(
+    r"\b(describe|description|caption|summari[sz]e|tell me about|what do you see"
+    r"|what( is|'s) (in|on|shown in|happening in) (this|the) (image|picture|photo)\W*$)",
+    re.IGNORECASE,
+)
+_ASKS_FOR_FACT = re.compile(r"\b(how (many|much)|count|read|transcribe|total)\b", re.IGNORECASE)
 _SUFFIX = ".jinja"
 _VARIABLES = {"question", "responses", "original"}
 _jinja = SandboxedEnvironment(undefined=StrictUndefined, trim_blocks=True)
@@ -35,6 +44,12 @@ class ConsolidationPrompt:
             )
         except TemplateError as error:
             raise ConfigError(f"The template {self.version} failed: {one_line(error)}") from None
+
+
+def prompt_kind(prompt: str) -> PromptKind:
+    """Which template suits a prompt. It is a guess, from English, so no vote depends on it."""
+    describes = _ASKS_FOR_DESCRIPTION.search(prompt) and not _ASKS_FOR_FACT.search(prompt)
+    return "caption" if describes or not prompt.strip() else "question"
 
 
 def load_prompt(kind: PromptKind, config: Config) -> ConsolidationPrompt:

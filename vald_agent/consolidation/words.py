@@ -1,0 +1,34 @@
+"""Cutting text into words and statements, in any script."""
+
+import re
+import unicodedata
+
+from sentencex import segment
+
+UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+"""Chinese, Japanese and Thai put no spaces between words, so each character counts as one."""
+
+_WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")
+_LIST_MARK = re.compile(r"^\s*(?:[-*•#]+|\d{1,2}[.)])[ \t]+(?=[^\W\d]|\*)|\*\*")
+
+
+def words(text: str) -> list[str]:
+    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+
+
+def plain(text: str) -> str:
+    """Without the differences that never change a meaning."""
+    return " ".join(text.casefold().split()).rstrip(".。!")
+
+
+def statements(text: str) -> list[str]:
+    """Its sentences and list items. A heading goes with what it introduces."""
+    found: list[str] = []
+    for sentence in segment("en", text.encode(errors="replace").decode()):
+        sentence = " ".join(_LIST_MARK.sub("", sentence).split())
+        # The segmenter takes the German "am 3. März" for the end of a sentence.
+        if found and re.search(r"(?::|(?<![\d.,])\d\d?\.)$", found[-1]):
+            found[-1] = f"{found[-1]} {sentence}".strip()
+        elif sentence:
+            found.append(sentence)
+    return found
