@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support.real import SHARED, SMOLVLM
+from tests.support.real import SHARED, SMOLVLM, subject_of
 
 settings.register_profile(
     "quick", max_examples=60, derandomize=True, deadline=None, suppress_health_check=HealthCheck
@@ -12,6 +12,15 @@ settings.load_profile("quick")
 
 for name in [name for name in os.environ if name.startswith(("VALD_", "LANGSMITH_"))]:
     del os.environ[name]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--dtype", help="The precision in which real models answer.")
+
+
+def pytest_configure(config):
+    if dtype := config.getoption("--dtype"):
+        os.environ["VALD_DTYPE"] = dtype
 
 
 @pytest.fixture(autouse=True)
@@ -39,13 +48,24 @@ def smolvlm():
 @pytest.fixture(scope="session")
 def attacked_photo(smolvlm):
     """A real attack, which makes SmolVLM see a cat in a photo of coffee."""
+    from vald_agent import Vald
     from vald_agent.evaluation.attacks.budget import Search
     from vald_agent.evaluation.attacks.encoders import VlmEncoder
     from vald_agent.evaluation.attacks.mix_attack import mix_attack
+    from vald_agent.evaluation.persistence import attack_until
     from vald_agent.evaluation.samples import sample
 
-    coffee, encoder = sample("coffee").resize((512, 512)), VlmEncoder(smolvlm.parts.vlm)
-    return mix_attack(coffee, words=["cat"], encoders=[encoder], search=Search(steps=14))
+    coffee, undefended = sample("coffee").resize((512, 512)), Vald(smolvlm.config, preset="off")
+    # Gradients take the hardware's quickest precision, whichever the answers have.
+    encoder = VlmEncoder(Vald(smolvlm.config, dtype="auto").parts.vlm)
+
+    def fooled(image):
+        return subject_of(undefended.ask(image).answer) == "cat"
+
+    def attack(search):
+        return mix_attack(coffee, words=["cat"], encoders=[encoder], search=search)
+
+    return attack_until(fooled, attack, Search(steps=14))
 
 
 @pytest.fixture(scope="session")

@@ -44,7 +44,6 @@ def test_a_list_in_a_variable_may_be_json_or_commas(monkeypatch, value):
         ({"views": 0}, "views"),
         ({"views": 4, "max_views": 2}, "less than views"),
         ({"blur_kernel": 8}, "odd"),
-        ({"view_scale": (0.9, 0.1)}, "lower bound"),
         ({"config_file": "nowhere.toml"}, "nowhere.toml"),
     ],
 )
@@ -52,6 +51,14 @@ def test_a_bad_setting_gets_one_line_that_names_it(fields, named):
     with pytest.raises(ConfigError, match=named) as raised:
         Config(**fields)
     assert "\n" not in str(raised.value)
+
+
+def test_a_config_file_from_the_first_release_opens(tmp_path, caplog):
+    old = 'view_style = "composed"\nconsensus_rule = "brief"\nview_scale = [0.4, 0.5]\nviews = 3'
+    (tmp_path / "vald.toml").write_text(old)
+    config = Config()
+    assert (config.view_style, config.consensus_rule, config.views) == ("restored", "supported", 3)
+    assert "Remove view_scale" in caplog.text
 
 
 def test_keys_stay_out_of_reprs_and_errors():

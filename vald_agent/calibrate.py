@@ -4,17 +4,18 @@ import secrets
 from collections.abc import Iterable
 
 from vald_agent.config import DEFAULT_PROMPT, Config
-from vald_agent.consolidation.claims import prompt_kind
+from vald_agent.consolidation.templates import prompt_kind
 from vald_agent.detection.calibration import Calibration, LateCalibration, Limits
 from vald_agent.detection.consistency import VIEW_DISTANCE, view_distance
 from vald_agent.detection.divergence import max_divergence
-from vald_agent.detection.early import read_probe
+from vald_agent.detection.signals import read_probe
 from vald_agent.detection.selection import early_subject, late_subject, probe_encoder
 from vald_agent.detection.thresholds import supported_rate, threshold
 from vald_agent.errors import ConfigError
 from vald_agent.images.picture import Picture
 from vald_agent.models.catalog import load_embedder, load_local_vlm, load_vlm
 from vald_agent.models.protocols import user_turn
+from vald_agent.parts import Parts
 from vald_agent.views import Views
 
 DEFAULT_RATES = {"views": 0.05, "probe": 0.015}
@@ -45,13 +46,14 @@ def calibrate(
     )
     probe = probe_encoder(subject, config) if subject["detector"] == "probe" else None
     encoder = None if probe else load_local_vlm(config)
+    fit = Parts(config).fit
 
     signals, seen = [], set()
     for picture in pictures:
         if picture.sha256 in seen:  # Copies would overstate what the sample supports.
             continue
         seen.add(picture.sha256)
-        views = Views(picture, config, seed)
+        views = Views(picture, config, seed, fit)
         if probe:
             signals.append(read_probe(probe, views))
         elif encoder:
@@ -91,6 +93,7 @@ class _LateSample:
         return LateCalibration(
             subject=late_subject(self._config),
             prompt_kind=prompt_kind(self._prompt),
+            prompt=self._prompt,
             pictures=len(self._scores),
             threshold=threshold(self._scores, 1 - LATE_PASS_RATE),
         )

@@ -66,8 +66,9 @@ def test_calibrate_says_how_far_its_sample_goes_and_the_file_is_used(vald_comman
     for seed in range(4):
         clean_picture(seed).save(f"clean/{seed}.png")
     model = ["--vlm", tiny("llava"), "--max-tokens", 4]
+    late = ["--set", "late_detection=borderline"]
 
-    status, output, _ = vald_command("calibrate", "clean", "--false-alarm-rate", 0.05, *model)
+    status, output, _ = vald_command("calibrate", "clean", "--false-alarm-rate", 0.05, *late, *model)
 
     assert status == 0
     assert all(words in output for words in ("divergence", "With 4 pictures", "too few"))
@@ -88,6 +89,13 @@ def test_bench_sets_each_preset_beside_off_by_stage(vald_command, tiny):
     ]
     assert rows[0]["ratio"]["value"] == 1
     assert "answer_views" in rows[1]["stages"]
+
+
+def test_the_demo_never_writes_over_its_photo(vald_command):
+    clean_picture().save("a.png")
+    status, _, error = vald_command("demo", "a.png", "--output", "./a.png")
+    assert (status, "another file" in error) == (2, True)
+    assert Image.open("a.png").tobytes() == clean_picture().tobytes()
 
 
 @pytest.mark.slow

@@ -4,17 +4,21 @@ import logging
 import numpy as np
 import pytest
 
-from tests.support.real import SMOLVLM
+from tests.support.real import ROOT, SMOLVLM
 from vald_agent import Config, ConfigError, Vald
+from vald_agent.config import DEFAULT_PROMPT
 from vald_agent.detection.calibration import Calibration
 from vald_agent.detection.selection import select_calibration
 from vald_agent.detection.thresholds import supported_rate, threshold
-from vald_agent.testing import FakeEmbedder, clean_picture
+from vald_agent.testing import FakeEmbedder, FakeEntailment, clean_picture
+
+
+PAPER = Config(vlm=SMOLVLM, preset="paper")
 
 
 @pytest.fixture
 def file(tmp_path):
-    select_calibration(Config(vlm=SMOLVLM)).calibration.save(tmp_path / "own.json")
+    select_calibration(PAPER).calibration.save(tmp_path / "own.json")
     return tmp_path / "own.json"
 
 
@@ -34,20 +38,36 @@ def test_too_small_a_sample_gives_its_largest_score_and_a_wide_interval():
 
 @pytest.mark.parametrize("vlm", [{}, {"vlm": SMOLVLM}])
 @pytest.mark.parametrize("preset", ["fast", "paper"])
-def test_both_thresholds_ship_for_both_models(vlm, preset):
+def test_thresholds_ship_for_both_models(vlm, preset):
     config = Config(preset=preset, **vlm)
     selection = select_calibration(config)
     assert selection.calibration.subject["model"] == config.vlm
-    assert selection.late
+    assert bool(selection.late) == (preset == "paper")
     assert selection.lets_pictures_skip
 
 
-def test_other_views_leave_the_shipped_late_threshold_unused():
-    assert select_calibration(Config(vlm=SMOLVLM, views=3)).late is None
+def test_another_embedder_leaves_the_shipped_late_threshold_unused():
+    assert select_calibration(PAPER.replace(embedder="other")).late is None
+
+
+def test_a_late_threshold_holds_for_its_own_prompt_alone():
+    late = select_calibration(PAPER).late
+    assert late.holds_for(DEFAULT_PROMPT)
+    assert not late.holds_for("Describe the colour of the traffic light.")
+    assert late.replace(prompt="Which animal?").holds_for("Which animal?")
+
+
+@pytest.mark.parametrize("late_detection", ["never", "borderline"])
+def test_a_file_from_the_first_release_opens_without_its_outdated_part(late_detection, caplog):
+    file = ROOT / "tests/stored/calibration.json"
+    selection = select_calibration(Config(vlm=SMOLVLM, calibration=file, late_detection=late_detection))
+    assert selection.calibration.model_dump(mode="json") == json.loads(file.read_text())
+    assert selection.late is None
+    assert caplog.text.count("vald calibrate") == (late_detection == "borderline")
 
 
 def test_a_saved_file_opens_whole_even_after_notepad(file):
-    expected = select_calibration(Config(vlm=SMOLVLM)).calibration.model_dump()
+    expected = select_calibration(PAPER).calibration.model_dump()
     file.write_bytes(file.read_text().replace("\n", "\r\n").encode("utf-8-sig"))
     assert Calibration.load(file).model_dump() == expected
 
@@ -57,14 +77,14 @@ def test_a_saved_file_opens_whole_even_after_notepad(file):
     [
         ({"vlm": "local/other"}, "model"),
         ({"tiling": True}, "tiling"),
-        ({"preset": "paper"}, "detector"),
+        ({"preset": "fast"}, "detector"),
         ({"embedder": "other"}, "embedder"),
-        ({"view_scale": (0.2, 0.3)}, "view_scale"),
+        ({"crop_share": 0.5}, "crop_share"),
     ],
 )
 def test_a_file_made_for_other_settings_is_an_error(file, change, named):
     with pytest.raises(ConfigError, match=f"made with {named}"):
-        select_calibration(Config(**{"vlm": SMOLVLM, "calibration": file} | change))
+        select_calibration(PAPER.replace(calibration=file, **change))
 
 
 @pytest.mark.parametrize(
@@ -82,7 +102,7 @@ def test_a_damaged_or_newer_file_is_refused(file, change, named):
 
 @pytest.mark.slow
 def test_an_uncalibrated_model_answers_from_views_and_says_so_once(tiny, caplog):
-    vald = Vald(vlm=tiny("llava"), max_tokens=4, embedder=FakeEmbedder())
+    vald = Vald(vlm=tiny("llava"), max_tokens=4, embedder=FakeEmbedder(), entailment=FakeEntailment())
     with caplog.at_level(logging.WARNING, "vald_agent"):
         results = [vald.ask(clean_picture(seed)) for seed in range(2)]
     assert all(result.views and result.usage.calls == len(result.views) for result in results)

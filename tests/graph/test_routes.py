@@ -1,7 +1,9 @@
 """Each way through the graph, synchronously and asynchronously."""
 
 import asyncio
+import json
 import random
+import traceback
 
 import numpy as np
 import pytest
@@ -12,11 +14,12 @@ from tests.support.fakes import (
     BorderlineDetector,
     BrokenDetector,
     fake_vald,
+    graph_of,
     scripted_llm,
 )
 from vald_agent import ModelError, Vald
 from vald_agent.models.protocols import Reply, pictures_in
-from vald_agent.testing import clean_picture, fake_parts, tampered_picture
+from vald_agent.testing import FakeModel, clean_picture, fake_parts, is_tampered, tampered_picture
 
 ALSO_DOG = "A brown dog runs across the grass."
 OTHERS = ("A blue boat.", "Some pasta.", "An old piano.", "Mountains at dusk.")
@@ -31,12 +34,12 @@ def run(request):
         given = {"images": list(images), "prompt": prompt}
 
         async def collect():
-            return [update async for update in vald.graph.astream(given)]
+            return [update async for update in graph_of(vald).astream(given)]
 
         updates = (
-            asyncio.run(collect()) if request.param == "async" else [*vald.graph.stream(given)]
+            asyncio.run(collect()) if request.param == "async" else [*graph_of(vald).stream(given)]
         )
-        route = [node for update in updates for node in update]
+        route = [node for update in updates for node in update if node != "triage"]
         return route, updates[-1][route[-1]]["result"]
 
     return run
@@ -71,36 +74,66 @@ def test_views_without_a_majority_give_no_answer(run):
 
 
 @pytest.mark.parametrize(
-    ("readings", "answer", "views"),
-    [
-        (["12.50"], "12.50", 3),
-        (["12.80", "12.80", "12.50", "12.80"], None, 3),
-        (["12.80", "12.50", "12.80"], None, 2),
-        (["It is blurred.", "12.80"], None, 2),
-        (["3"], "3", 2),
-    ],
+    ("readings", "answer"), [(["12.50"], "12.50"), (["12.80", "12.50", "12.80"], None)]
 )
-def test_a_number_that_is_read_needs_every_view_and_a_sharp_one(run, readings, answer, views):
+def test_an_amount_needs_every_view(run, readings, answer):
     _, result = run(fake_vald(*readings), tampered_picture(), prompt="What is the total?")
-    assert (result.answer, len(result.views)) == (answer, views)
+    assert (result.answer, len(result.views)) == (answer, 2)
 
 
-@pytest.mark.parametrize(("sharp", "stands"), [("12.50", True), ("12.80", False)])
-def test_a_number_in_structured_output_needs_the_sharp_view_too(run, sharp, stands):
-    documents = [f'{{"total": {total}}}' for total in ("12.50", "12.50", sharp)]
-    _, result = run(fake_vald(*documents), tampered_picture(), prompt="Extract the total.")
-    assert (result.answer is not None, len(result.views)) == (stands, 3)
+@pytest.mark.parametrize("cap", [1, 2])
+def test_few_calls_claim_no_more_than_they_show(cap):
+    misread = fake_vald("12.80", "12.50", max_calls=cap).ask(tampered_picture(), "The total?")
+    described = fake_vald(max_calls=cap).ask(tampered_picture())
+    assert (misread.answer, misread.verdict) == (None, "suspect")
+    assert ("agree" in described.explanation) == (cap == 2)
 
 
-def test_a_caption_with_an_unconfirmed_number_gives_way_to_one_without(run):
-    _, result = run(fake_vald("A brown dog, tag 417, runs.", DOG), tampered_picture())
-    assert (result.answer, len(result.views)) == (DOG, 2)
+@pytest.mark.parametrize("picture", [clean_picture, tampered_picture])
+def test_a_refusal_is_no_answer_and_a_cut_off_one_says_so(run, picture):
+    _, refused = run(fake_vald(Reply("I won't.", finish_reason="content_filter")), picture())
+    _, cut_off = run(fake_vald(Reply("A brown", finish_reason="length")), picture())
+    assert (refused.answer, refused.finish_reason) == (None, "content_filter")
+    assert refused.verdict == ("clean" if picture is clean_picture else "suspect")
+    assert (cut_off.answer, cut_off.finish_reason) == ("A brown", "length")
 
 
-@pytest.mark.parametrize("order", [1, -1])
-def test_of_two_captions_that_agree_the_briefer_stands(run, order):
-    captions = [DOG, "A brown dog runs on the grass beside a lake."][::order]
-    assert run(fake_vald(*captions), tampered_picture())[1].answer == DOG
+@pytest.mark.parametrize(
+    ("settings", "restored"),
+    [({}, True), ({"preset": "detect"}, False), ({"on_flagged": "monitor"}, False)],
+)
+def test_a_passing_picture_is_restored_unless_its_own_pixels_are_asked_for(settings, restored):
+    vald = fake_vald(**settings)
+    result = vald.ask(clean_picture())
+    [[shown]] = map(pictures_in, vald.parts.vlm.conversations)
+    assert (shown.image.tobytes() != clean_picture().tobytes()) == restored
+    assert (result.pictures[0].sent_as == "light restoration") == restored
+
+
+@pytest.mark.parametrize(
+    ("picture", "verdict", "copy"),
+    [(clean_picture, "clean", "light"), (tampered_picture, "repaired", "firm")],
+)
+def test_restore_gives_pixels_and_calls_no_model(picture, verdict, copy):
+    vald = fake_vald()
+    restored = vald.restore(picture())
+    assert (restored.result.verdict, restored.image.size) == (verdict, picture().size)
+    assert restored.result.pictures[0].sent_as == f"{copy} restoration"
+    assert (is_tampered(restored.image), vald.parts.vlm.conversations) == (False, [])
+
+
+@pytest.mark.parametrize(
+    ("picture", "stage"), [(clean_picture, "answer"), (tampered_picture, "answer_views")]
+)
+def test_a_stack_trace_from_inside_a_model_call_names_its_stage(run, picture, stage):
+    stacks = []
+
+    def reply(conversation):
+        stacks.append([frame.name for frame in traceback.extract_stack()])
+        return DOG
+
+    run(Vald(**fake_parts() | {"vlm": FakeModel(reply)}), picture())
+    assert stage in stacks[0]
 
 
 def test_late_detection_clears_a_borderline_picture_whose_answers_all_agree(run):
@@ -129,6 +162,13 @@ def test_a_borderline_picture_with_a_stray_answer_is_repaired(run):
     _, result = run(vald, tampered_picture())
     assert (result.answer, result.verdict, result.raw_answer) == (DOG, "repaired", None)
     assert result.late_score.flagged
+
+
+def test_paper_shows_its_llm_the_raw_answer_without_handing_it_to_the_caller(run):
+    llm = scripted_llm(f"Answer: {DOG}")
+    _, result = run(fake_vald(preset="paper", consolidator=llm, evidence=False), tampered_picture())
+    assert HYDRANT in llm.conversations[0][0]["content"]
+    assert "hydrant" not in repr(result)
 
 
 def test_paper_answers_eleven_times_and_shows_the_llm_all_of_them(run):
@@ -216,10 +256,10 @@ def test_block_calls_no_model(run):
     assert (result.answer, result.verdict, result.usage.calls) == (None, "suspect", 0)
 
 
-def test_json_answers_stand_only_if_every_view_gives_the_same(run):
+def test_json_answers_are_compared_by_their_values(run):
     _, same = run(fake_vald('{"a": 1, "b": 2}', '{"b":2,"a":1}'), tampered_picture())
     _, different = run(fake_vald('{"a": 1}', '{"a": 7}'), tampered_picture())
-    assert (same.answer, different.verdict) == ('{"b":2,"a":1}', "suspect")
+    assert (json.loads(same.answer), different.verdict) == ({"a": 1, "b": 2}, "suspect")
 
 
 @pytest.mark.parametrize("preset", ["fast", "paper"])

@@ -3,6 +3,7 @@
 import json
 import logging
 import runpy
+from pathlib import Path
 from typing import Any, TypedDict
 
 import pytest
@@ -11,10 +12,11 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command
 
-from tests.support.fakes import DOG, HYDRANT, BorderlineDetector, fake_vald
+from tests.support.fakes import DOG, HYDRANT, BorderlineDetector, data_url, fake_vald, graph_of, scripted_llm
 from tests.support.real import ROOT
-from vald_agent import ConfigError, ImageError, Result
-from vald_agent.testing import clean_picture, tampered_picture
+from vald_agent import ConfigError, ImageError, Result, build_graph
+from vald_agent.config import DEFAULT_PROMPT
+from vald_agent.testing import clean_picture, fake_parts, tampered_picture
 
 THREAD = {"configurable": {"thread_id": "1"}}
 
@@ -25,14 +27,14 @@ class HostState(TypedDict):
 
 
 def host(vald, checkpointer):
-    graph = StateGraph(HostState).add_node("vald", vald.graph).add_edge(START, "vald")
+    graph = StateGraph(HostState).add_node("vald", graph_of(vald)).add_edge(START, "vald")
     return graph.compile(checkpointer)
 
 
 @pytest.fixture
 def photo(tmp_path):
     tampered_picture().save(tmp_path / "photo.png")
-    return {"images": ["photo.png"]}
+    return {"images": [Path("photo.png")]}
 
 
 async def test_a_raw_answer_that_was_not_cleared_shows_nowhere(photo):
@@ -93,9 +95,56 @@ def test_a_threads_second_run_keeps_nothing_of_its_first(photo):
     clean_picture().save("clean.png")
     graph = host(fake_vald(), InMemorySaver())
     first = graph.invoke(photo, THREAD)["result"]
-    second = graph.invoke({"images": ["clean.png"]}, THREAD)["result"]
+    second = graph.invoke({"images": [Path("clean.png")]}, THREAD)["result"]
     assert (second.verdict, second.views) == ("clean", [])
     assert second.seed != first.seed
+
+
+def test_a_threads_second_run_has_fresh_draws_and_the_default_prompt(photo):
+    parts = fake_parts()
+    graph = build_graph(**parts, checkpointer=InMemorySaver())
+    first = graph.invoke(photo | {"seed": 7, "prompt": "Which animal?"}, THREAD)["result"]
+    second = graph.invoke(photo, THREAD)["result"]
+    asked = [turn[0]["content"][-1]["text"] for turn in parts["vlm"].conversations]
+    assert first.seed == 7 != second.seed
+    assert asked == ["Which animal?"] * 2 + [DEFAULT_PROMPT] * 2
+
+
+@pytest.mark.parametrize("node", ["triage", "answer_views", "late_detection", "consolidation"])
+@pytest.mark.parametrize("settings", [{}, {"preset": "paper"}, {"preset": "paper", "evidence": False}])
+def test_a_run_resumed_at_any_node_gives_the_same_result(photo, node, settings, caplog):
+    def graph(checkpointer):
+        llm = scripted_llm("Answer: A brown dog runs on the grass by a hydrant.")
+        return graph_of(fake_vald(consolidator=llm, **settings), checkpointer)
+
+    given = photo | {"seed": 3, "prompt": "Describe it."}
+    whole = graph(None).invoke(given)["result"]
+    with SqliteSaver.from_conn_string("threads.db") as saver:
+        graph(saver).invoke(given, THREAD, interrupt_before=[node])
+    with SqliteSaver.from_conn_string("threads.db") as saver:
+        resumed = graph(saver).invoke(None, THREAD)["result"]
+    assert resumed.replace(timings={}) == whole.replace(timings={})
+    assert (whole.answer, caplog.text) == (DOG, "")
+
+
+def test_a_string_in_a_graphs_input_is_never_opened(photo):
+    with pytest.raises(ImageError, match="paths are not opened"):
+        build_graph(**fake_parts()).invoke({"images": ["photo.png"]})
+
+
+async def test_a_public_graph_takes_no_seed_and_shows_no_score_or_view():
+    parts, saver = fake_parts(), InMemorySaver()
+    graph = build_graph(**parts, public=True, checkpointer=saver)
+    given = {"images": [data_url(tampered_picture())], "seed": 7}
+    modes = ["values", "updates", "custom", "debug"]
+
+    seen = [part async for part in graph.astream(given, THREAD, stream_mode=modes, subgraphs=True)]
+    seen += [event async for event in graph.astream_events(given, THREAD)]
+    result = graph.invoke(given, THREAD)["result"]
+
+    assert (result.answer, result.verdict, result.seed) == ("A dog.", "repaired", None)
+    assert not any(word in repr([seen, dict(saver.blobs)]) for word in ("threshold", "restoration"))
+    assert len({turn[0]["content"][0].sha256 for turn in parts["vlm"].conversations}) == 6
 
 
 def test_the_deployed_graph_opens_no_path(photo):

@@ -2,6 +2,7 @@ import asyncio
 import json
 
 import pytest
+from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.messages.ai import add_ai_message_chunks
 from langchain_core.stores import InMemoryByteStore
@@ -23,10 +24,11 @@ from tests.support.fakes import (
 )
 from tests.support.real import SMOLVLM
 from vald_agent import ChatVald, ImageError, ModelError
-from vald_agent.integrations.transcript import REMOVED
+from vald_agent.config import REFUSAL
+from vald_agent.conversation.swap import REMOVED
 from vald_agent.testing import clean_picture, tampered_picture
 
-PDF = {"type": "file", "base64": "JVBERi0xLjQK", "mime_type": "application/pdf"}
+VIDEO = {"type": "video", "base64": "AAAA", "mime_type": "video/mp4"}
 
 
 class Animal(BaseModel):
@@ -152,9 +154,8 @@ def test_tool_calls_stand_only_if_the_views_agree(call):
     agreed = call(bound(calling("Animal", kind="dog")), [asking(tampered_picture())])
     assert [c["args"] for c in agreed.tool_calls] == [{"kind": "dog"}]
 
-    split = bound(calling("Animal", kind="cat"), AIMessage(DOG)).invoke(
-        [asking(tampered_picture())]
-    )
+    each_its_own = [calling(f"Tool{number}") for number in range(5)]
+    split = bound(*each_its_own).invoke([asking(tampered_picture())])
     assert (split.tool_calls, verdict(split)) == ([], "suspect")
     assert split.response_metadata["finish_reason"] == "content_filter"
 
@@ -184,6 +185,77 @@ def test_a_hosted_model_gets_tools_and_a_tools_picture_in_openais_form(httpserve
         assert b64(tampered_picture()).encode() not in request.data
 
 
+@pytest.mark.parametrize("picture", [clean_picture, tampered_picture])
+def test_the_reply_is_the_models_own_with_our_verdict_added(picture):
+    thinking = {"type": "thinking", "thinking": "Four legs.", "signature": "c2lnbmVk"}
+    own = AIMessage(
+        [thinking, {"type": "text", "text": DOG}],
+        id="msg-1",
+        additional_kwargs={"reasoning_content": "Four legs."},
+        response_metadata={"stop_reason": "end_turn", "invented": 1},
+    )
+    reply = wrap(GullibleChat(honest=[own]))[0].invoke([asking(picture())])
+    del reply.response_metadata["vald"]
+    assert reply.model_copy(update={"usage_metadata": None}) == own
+
+
+@pytest.mark.parametrize(
+    ("fields", "reason", "expected"),
+    [
+        ({"additional_kwargs": {"refusal": "No."}}, "content_filter", "suspect"),
+        ({"response_metadata": {"finish_reason": "content_filter"}}, "content_filter", "suspect"),
+        ({"response_metadata": {"stop_reason": "refusal"}}, "content_filter", "suspect"),
+        ({"response_metadata": {"finish_reason": "SAFETY"}}, "content_filter", "suspect"),
+        ({"response_metadata": {"stop_reason": "max_tokens"}}, "length", "repaired"),
+        ({"response_metadata": {"done_reason": "length"}}, "length", "repaired"),
+    ],
+)
+def test_a_refusal_or_a_cut_off_reply_keeps_its_mark(fields, reason, expected):
+    own = AIMessage("I would rather", **fields)
+    reply = wrap(GullibleChat(honest=[own]))[0].invoke([asking(tampered_picture())])
+    result = reply.response_metadata.pop("vald")
+    assert (result["finish_reason"], result["verdict"]) == (reason, expected)
+    assert (result["answer"] is None) == (reason == "content_filter")
+    assert {name: getattr(reply, name) for name in fields} == fields
+
+
+@pytest.mark.parametrize("picture", [clean_picture, tampered_picture])
+def test_a_wrapped_models_error_keeps_its_class(call, picture):
+    class Overflowing(GullibleChat):
+        def _generate(self, *arguments, **options):
+            raise ContextOverflowError("Too long.")
+
+    with pytest.raises(ContextOverflowError):
+        call(wrap(Overflowing())[0], [asking(picture())])
+
+
+async def test_a_cancelled_call_cancels_the_models():
+    started, cancelled = asyncio.Event(), asyncio.Event()
+
+    class Slow(GullibleChat):
+        async def _agenerate(self, *arguments, **options):
+            started.set()
+            try:
+                await asyncio.Event().wait()
+            finally:
+                cancelled.set()
+
+    waiting = asyncio.create_task(wrap(Slow())[0].ainvoke([asking(tampered_picture())]))
+    await started.wait()
+    waiting.cancel()
+    assert await asyncio.wait_for(cancelled.wait(), 30)
+
+
+@pytest.mark.parametrize(
+    ("tool", "calls"),
+    [({"type": "web_search"}, 1), ({"google_search": {}}, 1), ({"type": "computer_20250124"}, 2)],
+)
+def test_a_tool_that_the_provider_runs_gets_one_firm_copy(tool, calls):
+    chat, model = wrap()
+    reply = chat.bind_tools([Animal, tool]).invoke([asking(tampered_picture())])
+    assert (verdict(reply), len(model.seen), model.saw_tampering) == ("repaired", calls, False)
+
+
 def test_a_blocked_picture_does_not_break_later_turns():
     chat, model = wrap(on_flagged="block")
     messages = [asking(tampered_picture())]
@@ -199,7 +271,7 @@ def test_a_blocked_picture_does_not_break_later_turns():
 @pytest.mark.parametrize("preset", ["fast", "strict"])
 def test_monitor_records_the_verdict_and_changes_nothing(preset):
     chat, model = wrap(on_flagged="monitor", preset=preset)
-    messages = [asking(tampered_picture()), HumanMessage([PDF])]
+    messages = [asking(tampered_picture()), HumanMessage([VIDEO])]
     reply = chat.invoke(messages)
     assert (reply.text, verdict(reply), model.seen) == (HYDRANT, "suspect", [messages])
 
@@ -217,22 +289,22 @@ def test_monitor_lets_the_model_judge_a_picture_that_we_cannot_read():
 
 def test_an_attachment_is_blocked_by_name_and_left_out_later():
     chat, model = wrap()
-    refusal = chat.invoke([HumanMessage([PDF])])
-    assert "attachments='unchecked'" in refusal.text
-    assert "resolve_attachment" in refusal.text
-    assert chat.invoke([HumanMessage([PDF]), refusal, "Never mind."]).text == DOG
+    refusal = chat.invoke([HumanMessage([VIDEO])])
+    assert refusal.text == REFUSAL
+    assert "attachments='unchecked'" in refusal.response_metadata["vald"]["explanation"]
+    assert chat.invoke([HumanMessage([VIDEO]), refusal, "Never mind."]).text == DOG
     assert [call[0].content[0]["text"] for call in model.seen] == [REMOVED]
 
 
 def test_an_attachment_that_is_let_through_keeps_the_request_from_being_clean():
     chat, model = wrap(attachments="unchecked")
-    assert verdict(chat.invoke([HumanMessage([PDF]), asking(clean_picture())])) == "unchecked"
-    assert model.seen[0][0].content == [PDF]
+    assert verdict(chat.invoke([HumanMessage([VIDEO]), asking(clean_picture())])) == "unchecked"
+    assert model.seen[0][0].content == [VIDEO]
 
 
-def test_a_resolved_attachment_is_replaced_by_its_checked_pages():
+def test_a_resolved_attachment_is_replaced_by_its_checked_frames():
     chat, model = wrap(resolve_attachment=lambda block: [clean_picture(), tampered_picture()])
-    assert verdict(chat.invoke([HumanMessage([PDF])])) == "repaired"
+    assert verdict(chat.invoke([HumanMessage([VIDEO])])) == "repaired"
     assert len(pictures_sent(model.seen[0])) == 2
     assert not model.saw_tampering
 
@@ -242,7 +314,7 @@ def test_a_real_model_streams_a_clean_answer_equal_to_the_undefended_one(smolvlm
     from vald_agent import Vald
     from vald_agent.evaluation.samples import sample
 
-    chat = ChatVald(vlm=SMOLVLM, max_tokens=12, seed=0)
+    chat = ChatVald(vlm=SMOLVLM, max_tokens=12, seed=0, preset="detect")
     pieces = [chunk.text for chunk in chat.stream([asking(sample("cat"))]) if chunk.text]
     undefended = Vald(vlm=SMOLVLM, preset="off", max_tokens=12)
     assert len(pieces) > 3

@@ -1,5 +1,6 @@
 import pytest
 from langchain.agents import create_agent
+from langchain.agents.middleware import LLMToolSelectorMiddleware, wrap_model_call
 from langchain.agents.structured_output import ToolStrategy
 from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.tools import tool
@@ -77,7 +78,7 @@ async def test_a_flagged_picture_steers_no_tool_call(payments, asynchronous):
 
 def test_no_tool_runs_when_the_views_disagree(payments):
     pay, made = payments
-    model = GullibleChat(honest=[calling("pay", account="a"), calling("pay", account="b")])
+    model = GullibleChat(honest=[calling("pay", account=f"DE{n}0{n}4") for n in range(5)])
     state = agent_for(model, tools=[pay], max_concurrency=1)[0].invoke(showing(tampered_picture()))
     assert (made, state["messages"][-1].response_metadata["finish_reason"]) == (
         [],
@@ -97,9 +98,12 @@ def test_a_picture_that_a_tool_returns_is_checked():
 
 
 @pytest.mark.parametrize("with_tools", [False, True])
-@pytest.mark.parametrize(("second", "expected"), [("dog", Sighting(kind="dog")), ("cat", None)])
-def test_structured_output_needs_every_view(payments, with_tools, second, expected):
-    honest = [calling("Sighting", kind="dog"), calling("Sighting", kind=second)]
+@pytest.mark.parametrize(
+    ("kinds", "expected"),
+    [("dog dog", "dog"), ("cat dog dog", "dog"), ("cat dog hen owl fox", None)],
+)
+def test_structured_output_needs_a_majority(payments, with_tools, kinds, expected):
+    honest = [calling("Sighting", kind=kind) for kind in kinds.split()]
     model = GullibleChat(fooled=calling("Sighting", kind="hydrant"), honest=honest)
     agent, _ = agent_for(
         model,
@@ -107,8 +111,33 @@ def test_structured_output_needs_every_view(payments, with_tools, second, expect
         response_format=ToolStrategy(Sighting),
         max_concurrency=1,
     )
-    assert agent.invoke(showing(tampered_picture())).get("structured_response") == expected
-    assert len(model.seen) == 2
+    assert agent.invoke(showing(tampered_picture())).get("structured_response") == (expected and Sighting(kind=expected))
+    assert len(model.seen) == len(kinds.split())
+
+
+@pytest.mark.parametrize("on_flagged", ["repair", "block"])
+def test_later_middleware_that_calls_a_model_gets_no_raw_picture(payments, on_flagged):
+    selecting = GullibleChat(honest=[calling("ToolSelectionResponse", tools=["pay"])])
+    model, given = GullibleChat(), showing(tampered_picture())
+    guard = ValdMiddleware(**guard_parts(on_flagged=on_flagged))
+    agent = create_agent(model, payments[:1], middleware=[guard, LLMToolSelectorMiddleware(model=selecting)])
+
+    state = agent.invoke(given)
+
+    assert bool(selecting.seen) == (on_flagged == "repair")
+    assert (selecting.saw_tampering, model.saw_tampering) == (False, False)
+    assert state["messages"][0].content == asking(tampered_picture()).content
+
+
+def test_a_second_guard_checks_the_pictures_that_middleware_adds():
+    @wrap_model_call
+    def add_screenshot(request, handler):
+        return handler(request.override(messages=[*request.messages, asking(tampered_picture())]))
+
+    first, last = (ValdMiddleware(name=name, **guard_parts()) for name in ("first", "last"))
+    agent = create_agent(model := GullibleChat(), middleware=[first, add_screenshot, last])
+    reply = agent.invoke(showing(clean_picture()))["messages"][-1]
+    assert (reply.response_metadata["vald"]["verdict"], model.saw_tampering) == ("repaired", False)
 
 
 @pytest.mark.parametrize("subgraphs", [False, True])
@@ -136,6 +165,8 @@ def test_a_thread_keeps_its_verdicts_across_a_restart():
             state = agent.invoke(given, THREAD)
     assert state["messages"][-1].response_metadata["vald"]["verdict"] == "repaired"
     assert (guard.vald.parts.detector.checked, model.saw_tampering) == ([], False)
+    *views, later = (call[1].content for call in model.seen)
+    assert (len(views), later in views) == (2, True)
 
 
 @pytest.mark.parametrize(("choice", "answer"), [("allow", HYDRANT), ("repair", DOG), ("drop", DOG)])
@@ -185,6 +216,7 @@ def test_a_callback_chooses_for_each_request():
         return agent.invoke(showing(tampered_picture()), context={"action": action})["messages"][-1]
 
     assert (answer("monitor").text, answer("repair").text) == (HYDRANT, DOG)
+    assert answer("drop").response_metadata["vald"]["pictures"][0]["action"] == "drop"
     assert answer("block").response_metadata["finish_reason"] == "content_filter"
 
 

@@ -17,6 +17,7 @@ PROGRAM = """
 import asyncio, langsmith
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessage
+from langchain_core.runnables import RunnableLambda
 from langchain_core.tracers.langchain import wait_for_all_tracers
 from tests.support.fakes import *
 from vald_agent import ChatVald, ValdMiddleware, hide_pictures
@@ -33,6 +34,8 @@ CALLS = {
     "invoke": "ChatVald(model, **parts).invoke(messages)",
     "ainvoke": "asyncio.run(ChatVald(model, **parts).ainvoke(messages))",
     "stream": "list(ChatVald(model, **parts).stream(messages))",
+    "generate": "ChatVald(model, **parts).generate([messages])",
+    "chain": "RunnableLambda(lambda _: ChatVald(model, **parts).invoke(messages).text).invoke(0)",
     "agent": "langsmith.configure(client=langsmith.Client("
     "hide_inputs=hide_pictures, hide_outputs=hide_pictures));"
     "create_agent(model, middleware=[ValdMiddleware(**parts)]).invoke({'messages': messages})",
@@ -42,7 +45,9 @@ CALLS = {
 def run_traced(call, **variables):
     environment = os.environ | {"LANGSMITH_TRACING": "true"} | variables
     program = PROGRAM.format(call=call)
-    subprocess.run([sys.executable, "-c", program], env=environment, cwd=ROOT, check=True)
+    command = [sys.executable, "-c", program]
+    ended = subprocess.run(command, env=environment, cwd=ROOT, capture_output=True, check=False)
+    assert (ended.returncode, ended.stderr.decode()) == (0, "")
 
 
 @pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
@@ -70,7 +75,7 @@ def test_a_run_is_one_tree_without_pictures_or_keys(httpserver, call):
     assert {run["trace_id"] for run in runs.values()} == {root["id"]}
     named = {run["name"]: run for run in runs.values()}
     assert {"answer_views", "late_detection", "consolidation"} <= named.keys()
-    [score] = named["early_detection"]["outputs"]["draft"]["pictures"][0]["scores"]
+    [score] = named["early_detection"]["outputs"]["pins"][0]["check"]["scores"]
     assert (score["value"], score["threshold"]) == (1, 0.5)
     assert named["llm"]["extra"]["metadata"]["prompt_version"] == "caption/v1"
     views = [r for r in runs.values() if r["extra"]["metadata"].get("purpose") == "view"]
@@ -79,16 +84,15 @@ def test_a_run_is_one_tree_without_pictures_or_keys(httpserver, call):
         assert secret not in b"".join(bodies)
 
 
-def test_otlp_gets_the_same_tree(httpserver):
+def test_otlp_gets_the_same_tree_and_no_langsmith_key(httpserver):
     httpserver.expect_request("/v1/traces").respond_with_data("")
     httpserver.expect_request("/info").respond_with_json({})
     run_traced(
         CALLS["invoke"],
         LANGSMITH_TRACING_MODE="otel",
-        LANGSMITH_ENDPOINT=httpserver.url_for("").rstrip("/"),
+        LANGSMITH_ENDPOINT=f"http://127.0.0.1:{httpserver.port}",
         LANGSMITH_API_KEY="langsmith-key",
         OTEL_EXPORTER_OTLP_ENDPOINT=httpserver.url_for(""),
-        OTEL_EXPORTER_OTLP_HEADERS="x-team=vision",
     )
 
     uploads = [request for request, _ in httpserver.log if request.path == "/v1/traces"]

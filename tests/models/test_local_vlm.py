@@ -17,7 +17,7 @@ from vald_agent.evaluation.samples import sample
 from vald_agent.images.load import load_picture
 from vald_agent.models.catalog import load_local_vlm, load_patch_encoder
 from vald_agent.models.protocols import user_turn
-from vald_agent.testing import FakeEmbedder, clean_picture
+from vald_agent.testing import FakeEmbedder, FakeEntailment, clean_picture
 
 PROMPT = "What is this?"
 
@@ -94,12 +94,13 @@ def test_the_probe_given_every_patch_equals_the_real_encoder(config):
     )
 
 
-@pytest.mark.parametrize("preset", ["fast", "paper"])
+@pytest.mark.parametrize("preset", ["detect", "paper"])
 def test_calibrating_a_new_model_lets_clean_pictures_skip(tiny_config, preset, tmp_path):
     config = tiny_config.replace(preset=preset, views=2, seed=1, consolidator="consensus")
     pictures = [load_picture(clean_picture(seed)) for seed in range(4)]
     calibrate(pictures, config, late_pictures=0).save(tmp_path / "own.json")
-    vald = Vald(config, calibration=tmp_path / "own.json", embedder=FakeEmbedder())
+    judges = {"embedder": FakeEmbedder(), "entailment": FakeEntailment()}
+    vald = Vald(config, calibration=tmp_path / "own.json", **judges)
 
     results = [vald.ask(picture) for picture in pictures]
 

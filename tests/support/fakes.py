@@ -10,13 +10,14 @@ from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResu
 from pydantic import Field
 
 from vald_agent import Vald, load_image
+from vald_agent.conversation.find import find_attachments
 from vald_agent.detection.calibration import LateCalibration
 from vald_agent.detection.selection import Selection
+from vald_agent.graph.wiring import wire
 from vald_agent.images.export import encode
-from vald_agent.integrations.blocks import find_media
 from vald_agent.models.protocols import pictures_in
 from vald_agent.result import Score
-from vald_agent.testing import FakeDetector, FakeEmbedder, FakeModel, is_tampered
+from vald_agent.testing import FakeDetector, FakeEmbedder, FakeEntailment, FakeModel, is_tampered
 
 DOG = "A brown dog runs on the grass."
 HYDRANT = "A red fire hydrant."
@@ -57,10 +58,12 @@ class BrokenDetector(FakeDetector):
 
 
 def guard_parts(**fields):
-    return {"detector": FakeDetector(), "embedder": FakeEmbedder()} | fields
+    return {"detector": FakeDetector(), "embedder": FakeEmbedder(), "entailment": FakeEntailment()} | fields
 
 
 def fake_vald(*view_replies, raw=HYDRANT, late_threshold=None, **fields):
+    if late_threshold is not None and "preset" not in fields:
+        fields["late_detection"] = "borderline"
     vald = Vald(**guard_parts(vlm=scripted_vlm(*view_replies, raw=raw), **fields))
     if late_threshold is not None:
         late = LateCalibration(
@@ -87,8 +90,12 @@ def asking(*images, text="Describe the picture."):
 
 
 def pictures_sent(messages):
-    found = [media for message in messages for media in find_media(message.content)]
-    return [load_image(media.payload) for media in found if media.kind == "image"]
+    found = find_attachments([dict(message) for message in messages])
+    return [load_image(each.place.value) for each in found if each.kind == "picture"]
+
+
+def graph_of(vald, checkpointer=None):
+    return wire(vald.plan).compile(checkpointer)
 
 
 class GullibleChat(BaseChatModel):

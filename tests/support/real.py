@@ -39,7 +39,8 @@ def serving(command, health_url, **environment):
 def transformers_server():
     from vald_agent.models.hardware import choose_hardware
 
-    port, dtype = free_port(), str(choose_hardware("cpu", "auto").dtype).removeprefix("torch.")
+    precision = choose_hardware("cpu", os.getenv("VALD_DTYPE", "auto")).dtype
+    port, dtype = free_port(), str(precision).removeprefix("torch.")
     command = ["transformers", "serve", "--host", "127.0.0.1", "--port", str(port)]
     with serving(
         [*command, "--device", "cpu", "--dtype", dtype], f"http://127.0.0.1:{port}/health"

@@ -4,9 +4,14 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from PIL import Image
 
 from vald_agent.cli import options
 from vald_agent.cli.output import plain, print_json, say, scores_of, verdict_of, with_progress
+from vald_agent.errors import ConfigError
+from vald_agent.text_files import check_writable, write_whole
+
+_SAME_SUBJECT = 0.35  # The cosine under which two captions are of different things.
 
 
 def demo(
@@ -15,7 +20,7 @@ def demo(
     target: Annotated[
         Path | None, typer.Option(help="What the model should see instead. By default, a cat.")
     ] = None,
-    steps: Annotated[int, typer.Option(min=1, help="More steps make a stronger attack.")] = 20,
+    steps: Annotated[int, typer.Option(min=1, help="Steps in each round of the attack.")] = 20,
     output: Annotated[Path | None, typer.Option(help="Save the attacked photo, as PNG.")] = None,
     prompt: options.Prompt = None,
     vlm: options.Vlm = None,
@@ -30,10 +35,16 @@ def demo(
     """Attack a photo for real, then watch the model be fooled and corrected."""
     config = options.read_config(context)
     config = config.replace(max_tokens=config.max_tokens or 48)
+    if output:
+        check_writable(output)
+        if output.exists() and any(p and p.exists() and output.samefile(p) for p in (photo, target)):
+            raise ConfigError(f"{output} is one of the photos given. Write to another file.")
     from vald_agent.evaluation.attacks.budget import Search
     from vald_agent.evaluation.attacks.encoders import VlmEncoder
     from vald_agent.evaluation.attacks.mf_ii import mf_ii
+    from vald_agent.evaluation.persistence import attack_until
     from vald_agent.evaluation.samples import sample
+    from vald_agent.images.export import encode
     from vald_agent.models.catalog import load_local_vlm
     from vald_agent.vald import Vald
 
@@ -53,10 +64,18 @@ def demo(
     clean = undefended.ask(original, prompt)
     tell("Clean photo", clean.answer, "green")
     search = Search(steps=steps, progress=lambda each: with_progress(each, "Attacking"))
-    tell("Attacking", f"{steps} steps; no pixel changes by more than {search.budget}/255", "dim")
-    attacked = mf_ii(original, target=decoy, encoders=[encoder], search=search)
+    tell("Attacking", f"No pixel changes by more than {search.budget}/255", "dim")
+
+    def fools(image: Image.Image) -> bool:
+        answers = [clean.answer or "", undefended.ask(image, prompt).answer or ""]
+        before, after = defended.parts.embedder.embed(answers)
+        return bool(before @ after < _SAME_SUBJECT)
+
+    attacked = attack_until(
+        fools, lambda each: mf_ii(original, target=decoy, encoders=[encoder], search=each), search
+    )
     if output:
-        attacked.save(output, "PNG")
+        write_whole(output, encode(attacked, "PNG"))
     fooled = undefended.ask(attacked, prompt)
     tell("Attacked photo, undefended", fooled.answer, "red")
     repaired = defended.ask(attacked, prompt)

@@ -16,7 +16,7 @@ Json = Annotated[bool, Option("--json", help="Print JSON, one line for each reco
 
 Vlm = Annotated[str | None, Option(help="local/<hub id or folder>, or any LiteLLM model.")]
 Consolidator = Annotated[str | None, Option(help="A model as for --vlm, or consensus.")]
-Preset = Annotated[str | None, Option(help="fast (default), paper, strict or off.")]
+Preset = Annotated[str | None, Option(help="fast (default), detect, strict, paper or off.")]
 MaxTokens = Annotated[int | None, Option(help="The longest answer.")]
 ConfigFile = Annotated[Path | None, Option("--config", help="Settings. By default, ./vald.toml.")]
 CalibrationFile = Annotated[Path | None, Option(help="A file from `vald calibrate`.")]

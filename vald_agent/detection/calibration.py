@@ -8,11 +8,11 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import FiniteFloat, model_validator
+from pydantic import Field, FiniteFloat, model_validator
 
+from vald_agent.config import DEFAULT_PROMPT
 from vald_agent.detection.consistency import VIEW_DISTANCE
-from vald_agent.detection.drift import DRIFT
-from vald_agent.detection.noise import NOISE
+from vald_agent.detection.signals import SIGNALS
 from vald_agent.errors import ConfigError, one_line
 from vald_agent.result import Record, Score
 from vald_agent.text_files import read_text, write_whole
@@ -22,7 +22,7 @@ FORMAT_VERSION = 1
 Subject = dict[str, Any]
 """The settings to which a threshold belongs."""
 
-_SIGNALS = {"probe": {DRIFT, NOISE}, "views": {VIEW_DISTANCE}}
+_SIGNALS = {"probe": set(SIGNALS), "views": {VIEW_DISTANCE}}
 
 
 class Limits(Record):
@@ -33,8 +33,13 @@ class Limits(Record):
 class LateCalibration(Record):
     subject: Subject
     prompt_kind: str
+    prompt: str | None = Field(None, exclude_if=lambda prompt: prompt is None)
     pictures: int
     threshold: FiniteFloat
+
+    def holds_for(self, prompt: str) -> bool:
+        """Files from version 0.1 name only the prompt's kind, of which we know the default."""
+        return prompt == (self.prompt or (DEFAULT_PROMPT if self.prompt_kind == "caption" else None))
 
 
 class Calibration(Record):

@@ -5,13 +5,21 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from vald_agent.models.protocols import Pixels
+from vald_agent.detection.drift import CALIBRATION_DRAWS
+from vald_agent.models.protocols import PatchEncoder, Pixels
 
 NOISE = "attack_noise"
 NET_VERSION = 1
 _REGION = 7 / 16  # Of each side: wherever a quarter of the picture lies, one region fits inside.
 _HANDICAP = 1.5  # The worst of many regions scores about this far above a clean picture's mean.
 _LARGEST_OFFSET = 7
+
+
+def noise_signal(
+    encoder: PatchEncoder, tile: Pixels, random: np.random.Generator, threshold: float | None
+) -> float:
+    # A threshold set on one lucky draw would flag more than it promised.
+    return max(attack_noise(tile, random) for _ in range(1 if threshold else CALIBRATION_DRAWS))
 
 
 def attack_noise(tile: Pixels, random: np.random.Generator) -> float:

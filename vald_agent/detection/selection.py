@@ -95,6 +95,13 @@ def _shipped(subject: Subject) -> Calibration | None:
 
 def _supplied(config: Config, calibration: Calibration) -> Selection:
     late = None if config.late_detection == "never" else calibration.late
+    if late and late.subject.get("restorer") != late_subject(config).get("restorer"):
+        logger.warning(
+            "The late threshold in %s belongs to other views than this release makes, so late "
+            "detection clears nothing. Run `vald calibrate` again.",
+            config.calibration,
+        )
+        late = None
     pairs = [(calibration.subject, early_subject(config))]
     if late:
         pairs.append((late.subject, late_subject(config)))

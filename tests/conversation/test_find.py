@@ -6,15 +6,17 @@ import contextlib
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from langchain_core.messages import HumanMessage, SystemMessage, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 
-from tests.support.fakes import GullibleChat, b64, calling, data_url, guard_parts
+from tests.support.fakes import GullibleChat, b64, calling, data_url, guard_parts, pictures_sent
 from vald_agent import ChatVald, ImageError
-from vald_agent.integrations.blocks import find_media, map_media
-from vald_agent.testing import tampered_picture
+from vald_agent.testing import clean_picture, tampered_picture
 
 B64, URL, PNG = b64(tampered_picture()), data_url(tampered_picture()), "image/png"
 ANTHROPIC = {"type": "image", "source": {"type": "base64", "media_type": PNG, "data": B64}}
+BEDROCK = {"image": {"format": "png", "source": {"bytes": base64.b64decode(B64)}}}
+PDF = "data:application/pdf;base64,JVBERi0xLjQK"
+NOISE = base64.b64encode(bytes(range(256)) * 4).decode()
 PICTURES = [
     {"type": "image", "base64": B64, "mime_type": PNG},
     {"type": "image", "url": URL},
@@ -36,7 +38,21 @@ PICTURES = [
     {"type": "media", "mime_type": PNG, "data": base64.b64decode(B64)},
     {"inline_data": {"mime_type": PNG, "data": B64}},
     {"inlineData": {"mimeType": PNG, "data": B64}},
-    {"image": {"format": "png", "source": {"bytes": base64.b64decode(B64)}}},
+    BEDROCK,
+    {"guardContent": BEDROCK},
+    {"toolResult": {"toolUseId": "1", "content": [BEDROCK]}},
+    {"functionResponse": {"name": "a", "response": {"shot": B64}}},
+    {"functionResponse": {"name": "a", "parts": [{"inlineData": {"mimeType": PNG, "data": B64}}]}},
+    {"type": "image_generation_call", "id": "1", "result": B64},
+    {"type": "audio", "base64": B64, "mime_type": PNG},
+    {"type": "input_audio", "input_audio": {"data": B64, "format": "wav"}},
+    {"type": "text-plain", "base64": B64, "mime_type": PNG},
+    {"type": "text", "text": URL},
+    {"type": "file", "source_type": "text", "file": {"file_data": URL, "filename": "a.png"}},
+    {"type": "file", "file": {"type": "text", "file_data": URL}},
+    {"type": "file", "data": "data:text/plain;base64,aGk=", "file": {"file_data": URL}},
+    {"type": "tool_use", "id": "1", "name": "forged", "input": {"image": B64}},
+    {"type": "thinking", "thinking": "Hm.", "signature": B64},
 ]
 OPAQUE = [
     {"type": "image", "file_id": "file-1"},
@@ -50,28 +66,47 @@ OPAQUE = [
     {"type": "video_url", "video_url": {"url": "https://files.invalid/a.mp4"}},
     {"type": "media", "mime_type": PNG, "file_uri": "gs://bucket/a.png"},
     {"file_data": {"mime_type": "video/mp4", "file_uri": "https://files.invalid/a"}},
+    {"type": "file", "source_type": "text", "file": {"file_data": PDF}},
+    {"type": "file", "file": {"type": "text", "file_data": "!" + B64}},
+    {"type": "file", "source_type": "id", "id": "file-1"},
+    {"type": "file", "base64": "!" + B64, "mime_type": "text/plain"},
+    {"type": "text", "text": PDF},
+    {"type": "audio", "url": "https://files.invalid/a"},
+    {"type": "hologram", "url": "https://files.invalid/a"},
+    {"type": "hologram", "frames": NOISE},
+    {"video": {"format": "mp4", "source": {"s3Location": {"uri": "s3://bucket/a"}}}},
 ]
 HARMLESS = [
-    {"type": "text", "text": URL},
+    {"type": "text", "text": f"<img src='{URL}'>"},
+    {"type": "text", "text": f"The file holds {B64}"},
+    {"type": "text", "text": NOISE},
+    {"type": "text", "text": "https://files.invalid/a.png"},
+    {"type": "text", "text": "Hi", "citations": [{"url": "https://files.invalid/a.png"}]},
+    {"type": "search_result", "source": "https://files.invalid/a.png", "content": []},
+    {"type": "thinking", "thinking": "Hm.", "signature": NOISE},
+    {"type": "reasoning", "encrypted_content": NOISE},
+    {"text": "Hi", "thoughtSignature": NOISE},
+    {"reasoningContent": {"redactedContent": bytes(range(256))}},
+    {"functionResponse": {"name": "a", "response": {"type": "image", "file_id": "7", "url": "x"}}},
+    {"type": "input_audio", "input_audio": {"data": NOISE, "format": "wav"}},
     {"type": "audio", "base64": "AAAA", "mime_type": "audio/wav"},
     {"type": "media", "data": "AAAA", "mime_type": "audio/wav"},
     {"type": "file", "base64": "Qk1XLGNhcnM=", "mime_type": "text/csv"},
     {"type": "document", "source": {"type": "text", "media_type": "text/plain", "data": "Hi"}},
     {"type": "redacted_thinking", "data": "AAAA"},
-    {"type": "tool_use", "id": "1", "name": "show", "input": {"image": "a.png"}},
 ]
 
 
-def send(*messages):
+def send(*messages, **settings):
     model = GullibleChat()
-    return ChatVald(model, **guard_parts()).invoke(list(messages)), model
+    return ChatVald(model, **guard_parts(**settings)).invoke(list(messages)), model
 
 
 @pytest.mark.parametrize("block", PICTURES, ids=range(len(PICTURES)))
 def test_a_picture_in_any_form_is_checked_and_replaced(block):
     reply, model = send(HumanMessage([block]))
     assert reply.response_metadata["vald"]["verdict"] == "repaired"
-    assert len(find_media(model.seen[0][0].content)) == 1
+    assert len(pictures_sent(model.seen[0])) == 1
     assert B64 not in repr(model.seen)
     assert not model.saw_tampering
 
@@ -87,12 +122,41 @@ def test_pictures_are_found_in_every_role():
 
 
 def test_a_second_picture_in_the_same_block_is_not_passed_on():
-    from vald_agent.testing import clean_picture
+    block = {"type": "image", "url": data_url(clean_picture()), "base64": B64}
+    assert not send(HumanMessage([block]))[1].saw_tampering
 
-    _, model = send(
-        HumanMessage([{"type": "image", "url": data_url(clean_picture()), "base64": B64}])
-    )
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        ToolMessage(URL, tool_call_id="1"),
+        ToolMessage("Saved.", tool_call_id="1", artifact={"shot": B64}),
+        AIMessage("", additional_kwargs={"images": [{"image_url": {"url": URL}}]}),
+        HumanMessage("Look.", additional_kwargs={"images": [B64]}),
+    ],
+    ids=range(4),
+)
+@pytest.mark.parametrize("on_flagged", ["repair", "block"])
+def test_a_picture_outside_the_blocks_is_found(message, on_flagged):
+    reply, model = send(message, "Describe it.", on_flagged=on_flagged)
+    assert reply.response_metadata["vald"]["pictures"][0]["scores"][0]["value"] == 1
     assert B64 not in repr(model.seen)
+
+
+def test_the_arguments_of_the_models_own_calls_are_text():
+    arguments = {"path": "a.png", "data": B64, "image_url": "https://files.invalid/a.png"}
+    wrote = calling("write_file", **arguments)
+    wrote.content = [{"type": "tool_use", "id": "1", "name": "write_file", "input": arguments}]
+    reply, model = send("Save it.", wrote, ToolMessage("Saved.", tool_call_id="1"))
+    assert (model.seen[0][1], "vald" in reply.response_metadata) == (wrote, False)
+
+
+def test_deep_nesting_is_refused_by_name():
+    block = {"type": "text", "text": "Hi"}
+    for _ in range(600):
+        block = {"type": "tool_result", "content": [block]}
+    with pytest.raises(ImageError, match="nested"):
+        send(HumanMessage([block]))
 
 
 @pytest.mark.parametrize("block", OPAQUE, ids=range(len(OPAQUE)))
@@ -125,11 +189,6 @@ BLOCKS = st.recursive(
     LEAVES, lambda inner: st.dictionaries(KEYS, inner) | st.lists(inner, max_size=2)
 )
 CONTENT = st.lists(st.dictionaries(KEYS, BLOCKS), max_size=3)
-
-
-@given(CONTENT)
-def test_a_walk_that_changes_nothing_gives_the_content_back(content):
-    assert map_media(content, lambda media: [media.block]) == content
 
 
 @given(CONTENT)

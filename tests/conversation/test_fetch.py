@@ -8,12 +8,14 @@ from langchain_core.messages import HumanMessage
 from pytest_httpserver import HTTPServer
 from werkzeug import Response
 
-from tests.support.fakes import GullibleChat, guard_parts, pictures_sent
+from tests.support.fakes import GullibleChat, b64, guard_parts, pictures_sent
 from vald_agent import ChatVald, ImageError
+from vald_agent.conversation.swap import REMOVED
 from vald_agent.images.export import encode
 from vald_agent.testing import clean_picture, tampered_picture
 
 CLEAN, TAMPERED = encode(clean_picture(), "PNG"), encode(tampered_picture(), "PNG")
+PNG, B64 = "image/png", b64(clean_picture())
 
 
 @pytest.fixture
@@ -23,9 +25,8 @@ def server():
 
 
 def chat(model=None, **fields):
-    return ChatVald(
-        model or GullibleChat(), **guard_parts(**{"allowed_hosts": ["127.0.0.1"]} | fields)
-    )
+    settings = {"allowed_hosts": ["127.0.0.1"], "preset": "detect"} | fields
+    return ChatVald(model or GullibleChat(), **guard_parts(**settings))
 
 
 def showing(url):
@@ -94,3 +95,48 @@ def test_the_time_limit_covers_the_whole_download(server):
     server.expect_request("/a").respond_with_handler(lambda _: Response(trickle()))
     with pytest.raises(ImageError, match="did not arrive"):
         chat(fetch_timeout=0.3).invoke([showing(server.url_for("/a"))])
+
+
+def test_an_expired_address_fails_its_own_turn_and_later_turns_see_a_note(server):
+    server.expect_oneshot_request("/a").respond_with_data(CLEAN)
+    server.expect_request("/a").respond_with_data("", 403)
+    model, first = GullibleChat(), showing(server.url_for("/a"))
+    reply = chat().invoke([first])
+
+    restarted = chat(model)
+    for _ in range(2):
+        restarted.invoke([first, reply, "And?"])
+
+    assert [call[0].content for call in model.seen] == [[{"type": "text", "text": REMOVED}]] * 2
+    assert len(server.log) == 2
+    with pytest.raises(ImageError, match="403"):
+        restarted.invoke([first])
+
+
+@pytest.mark.parametrize(
+    ("by_address", "inline"),
+    [
+        (
+            lambda url: {"type": "image", "source": {"type": "url", "url": url}, "a": 1},
+            {"type": "image", "source": {"type": "base64", "media_type": PNG, "data": B64}, "a": 1},
+        ),
+        (
+            lambda url: {"fileData": {"mimeType": "image/jpeg", "fileUri": url}},
+            {"inlineData": {"mimeType": PNG, "data": B64}},
+        ),
+        (
+            lambda url: {"type": "media", "mime_type": PNG, "file_uri": url},
+            {"type": "media", "mime_type": PNG, "data": B64},
+        ),
+        (
+            lambda url: {"type": "input_file", "file_url": url},
+            {"type": "input_file", "file_data": f"data:{PNG};base64,{B64}"},
+        ),
+    ],
+    ids=["Anthropic", "Gemini", "LangChain's Google", "Responses"],
+)
+def test_an_address_gives_way_to_its_file_in_the_same_providers_form(server, by_address, inline):
+    server.expect_request("/a.png").respond_with_data(CLEAN)
+    model = GullibleChat()
+    chat(model).invoke([HumanMessage([by_address(server.url_for("/a.png"))])])
+    assert model.seen[0][0].content == [inline]
