@@ -11,6 +11,7 @@ _JPEG_METADATA = {*range(0xE0, 0xEE), 0xEF, 0xFE}  # 0xEE names the colour space
 _PNG_START = b"\x89PNG\r\n\x1a\n"
 _PNG_PIXELS = {b"IHDR", b"PLTE", b"IDAT", b"IEND"}
 _JFIF = b"\xff\xe0\x00\x10JFIF\x00"  # This length leaves no room for a thumbnail.
+_QUALITIES = (92, 85, 75, 65, 55)  # Any lower, and print would pay for the bytes saved.
 
 
 def encode(image: Image.Image, kind: str, **options: Any) -> bytes:
@@ -23,17 +24,27 @@ def jpeg_copy(image: Image.Image, quality: int) -> Image.Image:
     return Image.open(io.BytesIO(encode(image, "JPEG", quality=quality))).convert("RGB")
 
 
-def to_data_url(image: Image.Image, file: bytes | None, *, lossy: bool) -> str:
-    """Reuses the file's compressed pixels where it can: that is exact, small and quick."""
+def to_file(
+    image: Image.Image, file: bytes | None, *, lossy: bool, most_bytes: int | None = None
+) -> tuple[str, bytes]:
+    """A MIME type and content. Reusing the file's compressed pixels is exact, small and quick."""
     if file and file.startswith(_PNG_START):
-        kind, content = "png", _bare_png(file)
-    elif file and (bare := _bare_jpeg(file)):
-        kind, content = "jpeg", bare
-    elif lossy:  # As PNG, a phone photo would pass providers' size limits.
-        kind, content = "jpeg", encode(image, "JPEG", quality=95, subsampling=0)
-    else:
-        kind, content = "png", encode(image, "PNG", compress_level=1)
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+        return "image/png", _bare_png(file)
+    if file and (bare := _bare_jpeg(file)):
+        return "image/jpeg", bare
+    if not lossy:
+        return "image/png", encode(image, "PNG", compress_level=1)
+    # As PNG, a phone photo would pass providers' size limits.
+    if most_bytes is None:
+        return "image/jpeg", encode(image, "JPEG", quality=95, subsampling=0)
+    for quality in _QUALITIES:
+        if len(content := encode(image, "JPEG", quality=quality)) <= most_bytes:
+            break
+    return "image/jpeg", content
+
+
+def to_data_url(mime_type: str, content: bytes) -> str:
+    return f"data:{mime_type};base64,{base64.b64encode(content).decode()}"
 
 
 def _bare_png(file: bytes) -> bytes:

@@ -1,14 +1,16 @@
 """A decoded picture, shared by the detector and the model so that both see the same pixels."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 from PIL import Image
 
-from vald_agent.images.export import to_data_url
+from vald_agent.images.export import to_data_url, to_file
+
+_GROWTH = 1.25
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -19,15 +21,26 @@ class Picture:
     file: bytes | None = None
     """The file, if its stored pixels are just what `image` holds."""
     lossy: bool = False
+    most_bytes: int | None = None
+    """What a lossy picture's JPEG should fit in."""
 
     @classmethod
     def from_image(cls, image: Image.Image) -> Self:
         return cls(image, hashlib.sha256(b"%dx%d" % image.size + image.tobytes()).hexdigest())
 
     @cached_property
+    def encoded(self) -> tuple[str, bytes]:
+        """A MIME type and a file with the checked pixels and nothing else."""
+        return to_file(self.image, self.file, lossy=self.lossy, most_bytes=self.most_bytes)
+
+    @cached_property
     def data_url(self) -> str:
-        """The checked pixels and nothing else, for a model in another process."""
-        return to_data_url(self.image, self.file, lossy=self.lossy)
+        return to_data_url(*self.encoded)
+
+    def with_image(self, image: Image.Image) -> Self:
+        """A copy with other pixels, which travels in the same format and about as many bytes."""
+        most_bytes = len(self.file) * _GROWTH if self.file else image.width * image.height / 2
+        return replace(self.from_image(image), lossy=self.lossy, most_bytes=int(most_bytes))
 
     def random(self, seed: int, stream: int) -> np.random.Generator:
         """Draws that depend on the seed and the content, never on the order of work."""

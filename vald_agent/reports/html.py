@@ -5,7 +5,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
-from vald_agent.images.export import to_data_url
+from vald_agent.images.export import to_data_url, to_file
 from vald_agent.views import shrink
 
 _pages = Environment(
@@ -18,4 +18,4 @@ def render(page: str, **values: Any) -> str:
 
 
 def thumbnail(image: Image.Image, longest: int = 320) -> str:
-    return to_data_url(shrink(image, longest), None, lossy=True)
+    return to_data_url(*to_file(shrink(image, longest), None, lossy=True))

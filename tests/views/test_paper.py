@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -37,26 +36,22 @@ def test_blur_reaches_no_further_than_its_kernel():
     assert np.flatnonzero(blurred[15, :, 0]).tolist() == list(range(11, 20))
 
 
-def test_a_large_photo_is_purified_at_the_size_that_the_model_sees():
-    assert max(views_of(Image.new("RGB", (4032, 3024)))[0].picture.image.size) <= 0.6 * 512
+def test_a_large_photo_is_transformed_at_the_size_that_the_model_sees():
+    assert views_of(Image.new("RGB", (4032, 3024)), preset="paper")[2].picture.image.size == (
+        512,
+        384,
+    )
 
 
-@pytest.mark.parametrize("preset", ["fast", "paper", "strict"])
 @given(st.integers(1, 700), st.integers(1, 40), st.integers(0, 2**60), st.integers(0, 11))
-def test_any_picture_has_views_that_its_seed_replays(preset, width, height, seed, index):
+def test_any_picture_has_views_that_its_seed_replays(width, height, seed, index):
     image = Image.linear_gradient("L").resize((width, height))
-    first, again = (views_of(image, seed, preset=preset)[index] for _ in range(2))
+    first, again = (views_of(image, seed, preset="paper")[index] for _ in range(2))
     assert first.picture.image.mode == "RGB"
     assert first.picture.sha256 == again.picture.sha256
 
 
-@pytest.mark.parametrize("preset", ["fast", "paper", "strict"])
-def test_no_view_of_the_fake_attack_fools_the_fake_model(preset):
-    views = views_of(tampered_picture(), preset=preset)
+def test_no_view_of_the_fake_attack_fools_the_fake_model():
+    views = views_of(tampered_picture(), preset="paper")
     assert is_tampered(views.picture.image)
     assert not any(is_tampered(views[index].picture.image) for index in range(600))
-
-
-def test_only_the_first_view_after_the_first_round_stays_sharp():
-    views = Views(load_picture(Image.new("RGB", (512, 512))), Config(), seed=0)
-    assert [views[index].picture.image.width > 460 for index in range(5)] == [0, 0, 1, 0, 0]

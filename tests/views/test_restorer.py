@@ -1,0 +1,126 @@
+import io
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from skimage.registration import phase_cross_correlation
+
+from vald_agent import Config
+from vald_agent.evaluation.samples import sample
+from vald_agent.images.export import encode
+from vald_agent.images.load import load_picture
+from vald_agent.testing import is_tampered, tampered_picture
+from vald_agent.views import Views, denoising, restorer
+
+STRENGTHS = ["light", "firm", "firmest"]
+
+
+def copy_of(source, strength="light", seed=0, fit=None, **settings):
+    firmness = {} if strength == "light" else {"view_strength": strength}
+    config = Config(view_style="restored", **firmness, **settings)
+    views = Views(load_picture(source), config, seed, fit)
+    return views.light if strength == "light" else views[0]
+
+
+def levels(image):
+    return np.asarray(image, np.float32)
+
+
+@given(st.integers(1, 1100), st.integers(1, 40), st.integers(0, 2**60), st.sampled_from(STRENGTHS))
+def test_any_picture_keeps_its_size_and_its_seed_replays_the_copy(width, height, seed, strength):
+    image = sample("cat").resize((width, height) if seed % 2 else (height, width))
+    first, again = (copy_of(image, strength, seed).picture for _ in range(2))
+    assert (first.image.mode, first.image.size) == ("RGB", image.size)
+    assert first.encoded == again.encoded
+
+
+def test_each_copy_is_drawn_on_its_own():
+    copies = []
+    for seed in (0, 1):
+        views = Views(load_picture(sample("cat")), Config(view_style="restored"), seed)
+        copies += [views.light, views[0], views[1]]
+    assert len({copy.picture.sha256 for copy in copies}) == 6
+
+
+def test_threads_get_the_same_copies_and_global_generators_are_left_alone():
+    photo, before = sample("cat"), (torch.get_rng_state(), np.random.get_state()[1].copy())
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(lambda seed: copy_of(photo, seed=seed).picture.sha256, range(4)))
+    assert together == [copy_of(photo, seed=seed).picture.sha256 for seed in range(4)]
+    assert torch.equal(torch.get_rng_state(), before[0])
+    assert (np.random.get_state()[1] == before[1]).all()
+
+
+@pytest.mark.parametrize("size", [(301, 200), (1501, 999)])
+@pytest.mark.parametrize("strength", ["light", "firmest"])
+def test_no_part_of_a_picture_moves_further_than_promised(size, strength):
+    photo = sample("coffee").resize(size)
+    for seed in range(3):
+        copy = copy_of(photo, strength, seed).picture.image
+        for half in (slice(size[0] // 2), slice(size[0] // 2, None)):
+            pair = (levels(image.convert("L"))[:, half] for image in (photo, copy))
+            shift, *_ = phase_cross_correlation(
+                *(np.diff(np.diff(p), axis=0) for p in pair), normalization=None
+            )
+            assert 0 < np.hypot(*shift) <= max(2, 0.004 * size[0])
+
+
+def test_a_picture_past_max_side_is_shrunk_with_antialiasing_and_says_so():
+    stripes = np.zeros((900, 1200, 3), np.uint8)
+    stripes[:, ::2] = 254
+    view = copy_of(stripes, max_side=200)
+    assert view.transform == "light restoration, shrunk to 200x150"
+    assert np.abs(levels(view.picture.image)[24:-24, 24:-24] - 127).max() <= 3
+
+
+def test_a_copy_for_a_local_model_has_the_size_that_it_reads():
+    view = copy_of(sample("cat"), "firm", fit=lambda picture: picture.image.resize((128, 128)))
+    assert view.picture.image.size == (128, 128)
+    assert view.transform == "firm restoration, at the model's 128x128"
+
+
+@pytest.mark.parametrize("enlarged", [1, 4, 8])
+def test_a_faint_change_is_mostly_lost_however_it_was_enlarged(enlarged, monkeypatch):
+    monkeypatch.setattr(restorer, "_moved", lambda pixels, random: pixels)
+    photo = sample("coffee").resize((256, 256))
+    change = np.random.default_rng(0).choice([-8, 8], (128, 128, 3)).repeat(2, 0).repeat(2, 1)
+    changed = Image.fromarray((levels(photo) + change).clip(0, 255).astype(np.uint8))
+    large = changed.resize((256 * enlarged,) * 2, Image.Resampling.BICUBIC)
+    left = levels(copy_of(large, "firm").picture.image.resize(photo.size)) - levels(photo)
+    assert (left * change).sum() / (change * change).sum() < 0.3
+
+
+@pytest.mark.parametrize("colour", ["white", "black", "#3a7bd5"])
+def test_a_flat_area_stays_flat(colour):
+    flat = Image.new("RGB", (800, 300), colour)
+    assert copy_of(flat, "firmest").picture.image.tobytes() == flat.tobytes()
+
+
+def test_tiles_leave_no_seam(monkeypatch):
+    whole = levels(copy_of(sample("cat")).picture.image)
+    monkeypatch.setattr(denoising, "_TILE", 96)
+    assert np.abs(levels(copy_of(sample("cat")).picture.image) - whole).max() <= 3
+
+
+@pytest.mark.parametrize("quality", [60, 75, 95])
+def test_a_jpegs_copy_is_a_jpeg_of_about_its_bytes(quality):
+    original = encode(sample("coffee"), "JPEG", quality=quality)
+    mime_type, content = copy_of(original).picture.encoded
+    assert (mime_type, Image.open(io.BytesIO(content)).format) == ("image/jpeg", "JPEG")
+    assert len(content) <= 1.25 * len(original)
+
+
+def test_a_pngs_copy_is_sent_exactly():
+    copy = copy_of(encode(sample("cat"), "PNG")).picture
+    assert copy.data_url.startswith("data:image/png;base64,")
+    assert load_picture(copy.data_url).image.tobytes() == copy.image.tobytes()
+
+
+@pytest.mark.parametrize("strength", STRENGTHS)
+def test_no_copy_of_the_fake_attack_fools_the_fake_model(strength):
+    copies = (copy_of(tampered_picture(seed), strength, seed) for seed in range(50))
+    assert not any(is_tampered(copy.picture.image) for copy in copies)
