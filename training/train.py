@@ -2,7 +2,8 @@
 
     python training/train.py CLEAN_PHOTOS WORK_FOLDER
 
-It uses every second photo, so that the others meet it for the first time in `vald calibrate`.
+It writes WORK_FOLDER/noise-net.safetensors. It uses every second photo, so that the others meet it
+for the first time in `vald calibrate`.
 """
 
 import sys
@@ -18,7 +19,7 @@ from torch.utils.data import DataLoader
 
 from examples import example
 from vald_agent.images.load import load_image
-from vald_agent.models.noise_net import WEIGHTS, NoiseNet
+from vald_agent.models.noise_net import NoiseNet
 
 EXAMPLES, STEPS, BATCH = 40_000, 4000, 48
 
@@ -57,7 +58,7 @@ def train(tiles):
 
 def main(photo_folder, work_folder):
     tiles = make_examples(sorted(Path(photo_folder).iterdir())[::2], Path(work_folder))
-    save_file(train(tiles).state_dict(), str(WEIGHTS))
+    save_file(train(tiles).state_dict(), Path(work_folder, "noise-net.safetensors"))
 
 
 if __name__ == "__main__":
