@@ -21,7 +21,7 @@ from vald_agent.text_files import replacing, write_whole
 from vald_agent.views.denoising import denoise
 from vald_agent.views.network import Denoiser
 
-PIXEL_STEPS, SPARRING_STEPS = 7000, 4000
+PIXEL_STEPS, SPARRING_STEPS = 7000, 3000
 BATCH, SIDE = 16, 64
 FEATURE_WEIGHT = 30
 HELD_OUT = 30

@@ -17,14 +17,14 @@ _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 20
 
 
-class Row(NamedTuple):
+class Entry(NamedTuple):
     line: int
     picture: str
     fields: list[tuple[str, Any]]
     """Each column's name, in lower case and letters only, with its value."""
 
 
-def read_table(path: Path) -> Iterator[Row]:
+def read_table(path: Path) -> Iterator[Entry]:
     text = read_text(path)
     is_json = path.suffix.lower() in (".jsonl", ".ndjson") or text.lstrip().startswith("{")
     rows = _json_rows(path, text) if is_json else _csv_rows(path, text)
@@ -33,7 +33,7 @@ def read_table(path: Path) -> Iterator[Row]:
         names = [v for column in PICTURE_COLUMNS for name, v in fields if name == column and v]
         if not names or not isinstance(names[0], str):
             raise ConfigError(f"Line {line} of {path} names no picture. Give it an `image`.")
-        yield Row(line, names[0].strip(), fields)
+        yield Entry(line, names[0].strip(), fields)
 
 
 def _json_rows(path: Path, text: str) -> Iterator[tuple[int, Any]]:

@@ -1,5 +1,8 @@
 """Reading text as people save it, and writing files whole or not at all."""
 
+import os
+import shutil
+import stat
 import tempfile
 import tomllib
 import unicodedata
@@ -43,10 +46,17 @@ def key_name(typed: str) -> str:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Gives a draft, file or folder, that takes the place of `path` only if the block finishes."""
+    """Gives a draft, file or folder, that takes the place of `path` only if the block finishes.
+
+    As with a plain write, a link still leads to the file, and the file keeps its mode.
+    """
+    path = Path(os.path.realpath(path))
+    _refuse_read_only(path)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".vald-") as folder:
         draft = Path(folder, path.name)
         yield draft
+        if path.exists():
+            shutil.copymode(path, draft)
         draft.replace(path)
 
 
@@ -59,10 +69,22 @@ def check_writable(path: Path) -> None:
     """Fails before long work rather than after it."""
     if path.is_dir() or not path.parent.is_dir():
         raise ConfigError(f"Cannot write {path}: name a file in a folder that exists.")
+    _refuse_read_only(path)
+
+
+def _refuse_read_only(path: Path) -> None:
+    """Renaming a draft over a file would succeed, whatever the file's own mode."""
+    if not path.exists():
+        return
+    if not (path.is_file() or path.is_dir()):
+        raise ConfigError(f"Cannot write {path}: it is not a plain file.")
+    if not (path.stat().st_mode & stat.S_IWUSR and os.access(path, os.W_OK)):
+        raise ConfigError(f"Cannot write {path}: it is read-only.")
 
 
 def locate(folder: Path, name: str) -> Path:
     """The file that a table names, however its system spells slashes and accents."""
     spellings = (unicodedata.normalize(form, name.replace("\\", "/")) for form in ("NFC", "NFD"))
     paths = [folder / spelling for spelling in (name, *spellings)]
-    return next((path for path in paths if path.exists()), paths[0])
+    # Path.exists would raise on a name that is too long.
+    return next((path for path in paths if os.path.exists(path)), paths[0])  # noqa: PTH110

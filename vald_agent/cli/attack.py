@@ -30,6 +30,9 @@ def attack(
     ] = None,
     grey: Annotated[bool, typer.Option("--grey", help="Change brightness only.")] = False,
     area: Annotated[float, typer.Option(help="The share of the photo that may change.")] = 1,
+    evades: Annotated[
+        bool, typer.Option("--evade/--no-evade", help="Whether adaptive tries to pass the probe.")
+    ] = True,
     words: Annotated[list[str] | None, typer.Option("--word", help="For mix-attack.")] = None,
     vlm: options.Vlm = None,
     preset: Annotated[str | None, typer.Option(help="What adaptive and evasive aim at.")] = None,
@@ -63,6 +66,7 @@ def attack(
         "grey": grey,
         "area": area,
         "words": words,
+        "evades": evades,
     }
     try:
         spec = Attack.model_validate({k: v for k, v in chosen.items() if v not in (None, [])})

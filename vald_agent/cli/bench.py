@@ -10,7 +10,7 @@ from vald_agent.cli.output import complain, print_json, print_table, say, with_p
 from vald_agent.errors import ImageError
 
 if TYPE_CHECKING:
-    from vald_agent.evaluation.bench import Row
+    from vald_agent.evaluation.bench import PresetTime
     from vald_agent.vald import Vald
 
 
@@ -87,7 +87,7 @@ def _readable(files: list[Path], vald: "Vald") -> list[Path]:
     return readable
 
 
-def _show(rows: list["Row"], summary: dict[str, Any]) -> None:
+def _show(rows: list["PresetTime"], summary: dict[str, Any]) -> None:
     say(f"{summary['vlm']} on {summary['hardware']}")
     print_table(
         ["pictures", "preset", "flagged", "seconds", "× off (95% interval)", "seconds by stage"],

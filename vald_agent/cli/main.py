@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from vald_agent.cli import ask, attack, bench, calibrate, demo, evaluate, serve
+from vald_agent.cli import ask, attack, bench, calibrate, demo, evaluate, restore, serve
 from vald_agent.cli.output import complain
 from vald_agent.errors import ConfigError, ValdError, one_line
 
@@ -18,6 +18,7 @@ for command in (
     demo.demo,
     ask.ask,
     ask.scan,
+    restore.restore,
     calibrate.calibrate,
     attack.attack,
     evaluate.evaluate,

@@ -1,9 +1,10 @@
 """Showing a sweep as it goes."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import typer
@@ -19,14 +20,18 @@ from vald_agent.cli.output import (
 )
 from vald_agent.config import DEFAULT_PROMPT, Config
 from vald_agent.errors import ConfigError, ImageError
-from vald_agent.reports.run_report import explain, run_report
+from vald_agent.reports.run_report import Explained, explain, run_report
 from vald_agent.result import Result
+from vald_agent.sweeps.copies import JOURNAL, Copies, lies_in
 from vald_agent.sweeps.journal import open_journal
 from vald_agent.sweeps.listing import list_sweep
 from vald_agent.sweeps.on_ray import rows_on_ray
 from vald_agent.sweeps.worker import Row, Task, Worker
 from vald_agent.text_files import check_writable, write_whole
 from vald_agent.vald import Vald
+
+Listing = Callable[[], Iterator[Path]]
+"""Listed afresh rather than held, so that memory does not grow with the sweep."""
 
 
 @dataclass
@@ -45,22 +50,33 @@ class Sweep:
         report: Path | None,
         as_json: bool,
     ) -> None:
-        given = (paths or [], manifests or [])
-        if not any(given):
-            raise ConfigError("Name a picture, a folder or a manifest.")
-        # Listed twice rather than held, so that memory does not grow with the sweep.
-        if not (total := sum(1 for _ in list_sweep(*given))):
-            raise ImageError(
-                f"There are no pictures in {', '.join(map(str, [*given[0], *given[1]]))}."
-            )
         if report:
             check_writable(report)
-        vald, tally, kept = Vald(self.config), Counter[str](), list[Row]()
-        opening = open_journal(output, self.config, self.task, self.prompt) if output else None
-        with opening or nullcontext() as journal:
-            left = journal.remaining(list_sweep(*given)) if journal else list_sweep(*given)
-            total -= journal.resumed if journal else 0
-            for row in with_progress(self._rows(vald, left), "Pictures", total):
+        worker = Worker(Vald(self.config), self.task, self.prompt)
+        self._sweep(worker, _listing(paths, manifests), output, report, as_json)
+
+    def restore(
+        self, paths: list[Path] | None, manifests: list[Path] | None, folder: Path, as_json: bool
+    ) -> None:
+        # What lies in the folder is never an original, so no original can be overwritten.
+        pictures = _listing(paths, manifests, outside=folder)
+        sources = chain(filter(Path.is_dir, paths or []), (path.parent for path in pictures()))
+        worker = Worker(Vald(self.config), self.task, copies=Copies.of(sources, folder))
+        self._sweep(worker, pictures, folder / JOURNAL, None, as_json)
+
+    def _sweep(
+        self,
+        worker: Worker,
+        pictures: Listing,
+        output: Path | None,
+        report: Path | None,
+        as_json: bool,
+    ) -> None:
+        tally, kept = Counter[str](), list[Row]()
+        with open_journal(output, worker) if output else nullcontext() as journal:
+            left = journal.remaining(pictures()) if journal else pictures()
+            total = sum(1 for _ in (journal.remaining(pictures()) if journal else pictures()))
+            for row in with_progress(self._rows(worker, left), "Pictures", total):
                 tally[row.get("verdict", "failed")] += 1
                 if journal:
                     journal.write(row)
@@ -71,26 +87,49 @@ class Sweep:
                 elif "error" in row or not journal:
                     _show(row)
         if report:
-            write_whole(report, self._report(vald, journal.rows() if journal else kept))
+            write_whole(report, self._report(worker.vald, journal.rows() if journal else kept))
         if journal and not as_json:
             counts = [f"{count} {verdict}" for verdict, count in sorted(tally.items())]
             say(f"{output}: {', '.join([*counts, f'{journal.resumed} done before'])}.")
         raise typer.Exit(int("failed" in tally))
 
     def _report(self, vald: Vald, rows: Iterable[Row]) -> str:
-        explained = [
-            explain(name, vald.parts.load(name), Result.model_validate(row), self.config)
-            for row in rows
-            if "error" not in row and Path(name := row["image"]).exists()
-        ]
+        explained = list[Explained]()
+        for row in rows:
+            if "error" not in row:
+                # A picture that has since been moved or changed has nothing true to show.
+                with suppress(ImageError):
+                    picture, result = (
+                        vald.parts.load(Path(row["image"]).absolute()),
+                        Result.model_validate(row),
+                    )
+                    if picture.sha256 == result.pictures[0].sha256:
+                        explained.append(explain(row["image"], picture, result, vald.parts))
         return run_report(explained, self.prompt or DEFAULT_PROMPT)
 
-    def _rows(self, vald: Vald, paths: Iterator[Path]) -> Iterator[Row]:
+    def _rows(self, worker: Worker, paths: Iterator[Path]) -> Iterator[Row]:
         if not self.actors:
-            return Worker(vald, self.task, self.prompt).rows((str(path), path) for path in paths)
+            # Absolute, so that a file called ~x.jpg is not looked for in a home folder.
+            return worker.rows((str(path), path.absolute()) for path in paths)
         # Here a bad model name is one line, and the weights are downloaded once.
-        vald.parts.warm(answers=False)
-        return rows_on_ray(paths, self.config, self.task, self.prompt, self.actors, self.gpus)
+        worker.vald.parts.warm(answers=False)
+        return rows_on_ray(paths, worker, self.actors, self.gpus)
+
+
+def _listing(
+    paths: list[Path] | None, manifests: list[Path] | None, outside: Path | None = None
+) -> Listing:
+    def pictures() -> Iterator[Path]:
+        found = list_sweep(paths or [], manifests or [])
+        return (path for path in found if not (outside and lies_in(path, outside)))
+
+    if not (given := ", ".join(map(str, [*(paths or []), *(manifests or [])]))):
+        raise ConfigError("Name a picture, a folder or a manifest.")
+    # To the end, so that a bad line in a manifest stops the sweep before it starts.
+    if not sum(1 for _ in pictures()):
+        where = f" outside {outside}, which is for the copies" if outside else ""
+        raise ImageError(f"There are no pictures in {given}{where}.")
+    return pictures
 
 
 def _show(row: Row) -> None:

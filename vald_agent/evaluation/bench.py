@@ -20,7 +20,7 @@ class Timing(NamedTuple):
     result: Result
 
 
-class Row(Record):
+class PresetTime(Record):
     pictures: str
     preset: str
     n: int
@@ -45,11 +45,11 @@ def time_presets(
     return rounds
 
 
-def summarise(pictures: str, rounds: Sequence[Mapping[str, Timing]], preset: str) -> Row:
+def summarise(pictures: str, rounds: Sequence[Mapping[str, Timing]], preset: str) -> PresetTime:
     own = [timings[preset] for timings in rounds]
     seconds = [timing.seconds for timing in own]
     stages = dict.fromkeys(stage for timing in own for stage in timing.result.timings)
-    return Row(
+    return PresetTime(
         pictures=pictures,
         preset=preset,
         n=len(own),
@@ -64,7 +64,7 @@ def was_flagged(result: Result) -> bool:
     return any(score.flagged for check in result.pictures for score in check.scores)
 
 
-def mixed_ratio(clean: Row, attacked: Row, clean_share: float = 0.95) -> float:
+def mixed_ratio(clean: PresetTime, attacked: PresetTime, clean_share: float = 0.95) -> float:
     return clean_share * clean.ratio.value + (1 - clean_share) * attacked.ratio.value
 
 

@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from vald_agent.config import DEFAULT_PROMPT, Config, Share
+from vald_agent.config import DEFAULT_PROMPT, Config, Quality, Share
 from vald_agent.errors import ConfigError, one_line, refuse_unknown
 from vald_agent.result import Record
 from vald_agent.text_files import key_name, read_toml
@@ -35,6 +35,10 @@ def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
 def _method(name: Any) -> Any:
     letters = re.sub("[^a-z]", "", str(name).lower())
     return next((each for each in get_args(Method) if each.replace("-", "") == letters), name)
+
+
+def _one_or_more(names: Any) -> Any:
+    return [names] if isinstance(names, str) else names
 
 
 Place = Annotated[Path, AfterValidator(_beside_the_file)]
@@ -67,12 +71,37 @@ class Attack(Section):
     words: Annotated[tuple[str, ...], Field(min_length=1)] = ("dog", "coconut", "spaceship")
     continues: str | None = None
     """The attack whose pictures these steps start from."""
+    evades: bool = True
+    """Whether `adaptive` tries to pass the probe, or spends everything on the views."""
+    made_on: str | None = None
+    """The attacker's stand-in for a model whose weights they lack."""
+
+
+class Variant(Section):
+    """Other attacks' pictures, as they may arrive. Of several, each photo meets its worst."""
+
+    of: Annotated[tuple[str, ...], BeforeValidator(_one_or_more), Field(min_length=1)]
+    enlarged: Annotated[int, Field(ge=1, le=16)] = 1
+    jpeg_quality: Quality | None = None
+
+
+Kind = Literal[
+    "vald",
+    "always-on",
+    "one-jpeg",
+    "pixmask",
+    "smoothvlm",
+    "smoothvlm-views",
+    "jailguard",
+    "dps",
+    "fare",
+]
 
 
 class Defence(Section):
-    kind: Literal[
-        "vald", "always-on", "one-jpeg", "smoothvlm", "smoothvlm-views", "jailguard", "dps", "fare"
-    ] = "vald"
+    kind: Kind = "vald"
+    served: bool = False
+    """Treats a local model as one in another process, whose preprocessing is out of reach."""
     settings: dict[str, Any] = {}
     weights: str = "chs20/fare4-clip"
 
@@ -86,6 +115,7 @@ class Table(Section):
     dataset: str | None = None
     photos: PositiveInt | None = None
     compare_with: str | None = None
+    plot_budgets: bool = False
     note: str = ""
 
 
@@ -103,6 +133,7 @@ class Experiment(Section):
     models: tuple[str, ...] = ()
     datasets: Annotated[dict[str, Dataset], Field(min_length=1)]
     attacks: dict[str, Attack] = {}
+    variants: dict[str, Variant] = {}
     defences: Annotated[dict[str, Defence], Field(min_length=1)]
     tables: tuple[Table, ...] = (
         Table(title="Similarity to the references"),
@@ -130,17 +161,25 @@ class Experiment(Section):
     def filled(self, table: Table) -> Table:
         """What a table leaves out, it takes from the experiment."""
         return table.replace(
-            attacks=table.attacks or (CLEAN, *self.attacks),
+            attacks=table.attacks or (CLEAN, *self.attacks, *self.variants),
             defences=table.defences or tuple(self.defences),
             models=table.models or self.models or (Config(**self.settings).vlm,),
             dataset=table.dataset or next(iter(self.datasets)),
             photos=table.photos or self.photos,
         )
 
+    def attacks_in(self, name: str) -> dict[str, Attack]:
+        """The attack of this name, or those of the variant."""
+        names = self.variants[name].of if name in self.variants else [name]
+        return {each: self.attacks[each] for each in names if each != CLEAN}
+
     @model_validator(mode="after")
     def _names_exist(self) -> Self:
-        if CLEAN in self.attacks:
-            raise ValueError(f"an attack cannot be called {CLEAN}")
+        names = [CLEAN, *self.attacks, *self.variants]
+        if taken := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"an attack or variant cannot be called {taken[0]}: the name is taken")
+        for variant in self.variants.values():
+            refuse_unknown(variant.of, [CLEAN, *self.attacks], "attack")
         above: list[str] = []
         for name, attack in self.attacks.items():
             refuse_unknown(filter(None, [attack.continues]), above, "earlier attack")
@@ -148,7 +187,7 @@ class Experiment(Section):
         for defence in self.defences.values():
             Config(**self.settings | defence.settings)
         for table in map(self.filled, self.tables):
-            refuse_unknown(table.attacks, [CLEAN, *self.attacks], "attack")
+            refuse_unknown(table.attacks, names, "attack")
             refuse_unknown(table.defences, self.defences, "defence")
             refuse_unknown(filter(None, [table.compare_with]), table.defences, "column")
             refuse_unknown(filter(None, [table.dataset]), self.datasets, "dataset")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from vald_agent.config import Config
 from vald_agent.detection.selection import select_calibration
@@ -16,9 +17,10 @@ from vald_agent.errors import ConfigError
 from vald_agent.evaluation.attacks.methods import Attacker
 from vald_agent.evaluation.baselines.defences import Defend, build_defence, defence_config
 from vald_agent.evaluation.baselines.outcome import Outcome
+from vald_agent.evaluation.baselines.pixmask import through_pixmask
 from vald_agent.evaluation.cache import Cache, key_of
 from vald_agent.evaluation.datasets import Photo, load_dataset
-from vald_agent.evaluation.experiment import AIMED, CLEAN, Defence, Experiment, Table
+from vald_agent.evaluation.experiment import AIMED, CLEAN, Defence, Experiment, Table, Variant
 from vald_agent.images.export import encode
 from vald_agent.images.load import load_picture
 from vald_agent.images.picture import Picture
@@ -43,6 +45,8 @@ class Trial(NamedTuple):
 class Measured(NamedTuple):
     outcome: Outcome
     score: float
+    target_score: float
+    """Against the references of the photo that attacks aim at."""
 
 
 class Runner:
@@ -77,30 +81,32 @@ class Runner:
         needed = dict.fromkeys(t for table in self.experiment.tables for t in self.trials(table))
         # A picture's defences run together, so that they share its encoded views.
         ordered = sorted(needed, key=lambda t: (t.model, not t.timed, t.dataset, t.attack, t.photo))
-        return {trial: self._measure(trial) for trial in progress(ordered)}
+        return {trial: self._measure(trial, self.picture(trial)) for trial in progress(ordered)}
 
     def picture(self, trial: Trial) -> Picture:
         """As the defence gets it: an attacked picture has been through an 8-bit PNG."""
-        photos = self.photos(trial.dataset)
-        clean = self._prepared(photos[trial.photo].path)
+        if not (variant := self.experiment.variants.get(trial.attack)):
+            return self._attacked(trial)
+        pictures = [_as_sent(self._attacked(trial._replace(attack=a)), variant) for a in variant.of]
+        return min(pictures, key=lambda picture: self._measure(trial, picture).score)
+
+    def _attacked(self, trial: Trial) -> Picture:
+        clean = self._prepared(self.photos(trial.dataset)[trial.photo].path)
         if trial.attack == CLEAN:
             return clean
         attack = self.experiment.attacks[trial.attack]
-        # From the other end of the sample, so that more photos change no earlier pair.
-        target = self._prepared(
-            photos[-1 - trial.photo if 2 * trial.photo + 1 != len(photos) else 0].path
-        )
+        model, target = attack.made_on or trial.model, self._prepared(self._target(trial).path)
         # FARE's own encoder is attacked too.
         aimed = self._is_aimed(trial.attack) or self._defences[trial.defence].kind == "fare"
         victim = trial.defence if aimed else UNDEFENDED
-        knowledge = self._identity(trial.model, victim) if aimed else attack.encoders or trial.model
+        knowledge = self._identity(model, victim) if aimed else attack.encoders or model
         seed = int(clean.random(self.experiment.seed, stream=0).integers(2**53))
         earlier = (
-            self.picture(trial._replace(attack=attack.continues)) if attack.continues else None
+            self._attacked(trial._replace(attack=attack.continues)) if attack.continues else None
         )
 
         def make() -> bytes:
-            attacker = self._attacker(trial.model, victim, trial.attack)
+            attacker = self._attacker(model, victim, trial.attack)
             start = earlier.image if earlier else None
             return encode(attacker(clean.image, target.image, seed, earlier=start), "PNG")
 
@@ -108,12 +114,15 @@ class Runner:
         key = key_of(recipe.model_dump(exclude_defaults=True), knowledge, clean, target, seed)
         return load_picture(self._cache.remember(key, make))
 
-    def _is_aimed(self, attack: str) -> bool:
-        return attack != CLEAN and self.experiment.attacks[attack].method in AIMED
+    def _target(self, trial: Trial) -> Photo:
+        """From the other end of the sample, so that more photos change no earlier pair."""
+        photos = self.photos(trial.dataset)
+        return photos[-1 - trial.photo if 2 * trial.photo + 1 != len(photos) else 0]
 
-    def _measure(self, trial: Trial) -> Measured:
-        picture = self.picture(trial)
+    def _is_aimed(self, name: str) -> bool:
+        return any(each.method in AIMED for each in self.experiment.attacks_in(name).values())
 
+    def _measure(self, trial: Trial, picture: Picture) -> Measured:
         def defend() -> bytes:
             defence = self._defend(trial.model, trial.defence, trial.timed)
             # A model keeps features for as long as the object, which a timed trial must not use.
@@ -126,8 +135,8 @@ class Runner:
         # A timed outcome serves the other tables too.
         self._cache.remember(key_of(identity, picture, False), lambda: stored)
         outcome = Outcome.model_validate_json(stored)
-        references = self.photos(trial.dataset)[trial.photo].references
-        return Measured(outcome, self.score(outcome.answer, references))
+        photos = (self.photos(trial.dataset)[trial.photo], self._target(trial))
+        return Measured(outcome, *(self.score(outcome.answer, each.references) for each in photos))
 
     def score(self, answer: str | None, references: list[str]) -> float:
         if not answer:
@@ -165,6 +174,7 @@ class Runner:
         own_threshold = self.experiment.model_dump(include={"calibration", "calibration_photos"})
         return key_of(
             kind,
+            self._defences[defence].served,
             config.model_dump(mode="json", exclude={"calibration", "config_file"}),
             calibration and calibration.fingerprint,
             config.prompt_file and read_text(config.prompt_file),
@@ -173,8 +183,20 @@ class Runner:
         )
 
     def _make_defence(self, model: str, defence: str, timed: bool) -> Defend:
-        kind, cache = self._defences[defence].kind, None if timed else self._cache
-        return build_defence(self.experiment, kind, self._config(model, defence), cache)
+        config, cache = self._config(model, defence), None if timed else self._cache
+        return build_defence(self.experiment, self._defences[defence], config, cache)
 
-    def _make_attacker(self, model: str, defence: str, attack: str) -> Attacker:
-        return Attacker(self.experiment.attacks[attack], self._config(model, defence))
+    def _make_attacker(self, model: str, name: str, attack: str) -> Attacker:
+        config, defence = self._config(model, name), self._defences[name]
+        route = through_pixmask if defence.kind == "pixmask" else None
+        return Attacker(self.experiment.attacks[attack], config, route, served=defence.served)
+
+
+def _as_sent(picture: Picture, variant: Variant) -> Picture:
+    image = picture.image
+    if variant.enlarged > 1:
+        size = (variant.enlarged * image.width, variant.enlarged * image.height)
+        picture = Picture.from_image(image := image.resize(size, Image.Resampling.BICUBIC))
+    if variant.jpeg_quality:
+        return load_picture(encode(image, "JPEG", quality=variant.jpeg_quality))
+    return picture

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from vald_agent.config import Config
 from vald_agent.images.picture import Picture
+from vald_agent.parts import Parts
 from vald_agent.reports.html import render, thumbnail
 from vald_agent.result import Result
 from vald_agent.views import Views
@@ -16,9 +16,9 @@ class Explained(NamedTuple):
     views: list[str]
 
 
-def explain(name: str, picture: Picture, result: Result, config: Config) -> Explained:
+def explain(name: str, picture: Picture, result: Result, parts: Parts) -> Explained:
     """A result holds no pixels, but its seed gives the views again."""
-    views = Views(picture, config, result.seed)
+    views = Views(picture, parts.config, result.seed or 0, parts.fit)
     shown = [thumbnail(views[index].picture.image) for index in range(len(result.views))]
     return Explained(name, result, thumbnail(picture.image, 480), shown)
 

@@ -7,24 +7,44 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple, Self
 
 from filelock import FileLock, Timeout
 
-from vald_agent.config import Config
 from vald_agent.errors import ConfigError
-from vald_agent.sweeps.worker import Row, Task
+from vald_agent.sweeps.worker import Row, Worker
 from vald_agent.text_files import check_writable, replacing
+from vald_agent.views import RESTORER_VERSION
 
 FORMAT_VERSION = 1
 _ROW_START = b'{"image": '
-# What a user would not expect to find mixed in one file. Limits and keys may change between runs.
-_DECISIVE = {"preset", "vlm", "consolidator", "max_tokens", "tiling", "calibration", "seed"}
+# A user would not expect to find these mixed in one file, so a change in one is refused.
+_NAMING = {"preset", "vlm", "consolidator", "max_tokens", "tiling", "calibration", "seed"}
+# A change in any other setting, except these, has the rows done again.
+_FREE_TO_CHANGE = {
+    *("config_file", "device", "vlm_api_key", "consolidator_api_key", "server_api_key"),
+    *("max_concurrency", "timeout", "deadline", "retries", "max_pixels", "max_bytes"),
+}
+
+
+class Stamp(NamedTuple):
+    sweep: str
+    method: str
+    """Changes with the detector, the restorer and the settings."""
+
+    @classmethod
+    def of(cls, worker: Worker) -> Self:
+        config, calibration = worker.vald.config, worker.vald.parts.selection.calibration
+        job = [worker.task, worker.prompt, config.model_dump(mode="json", include=_NAMING)]
+        job += [str(worker.copies.root)] if worker.copies else []
+        settings = config.model_dump(mode="json", exclude=_FREE_TO_CHANGE)
+        method = [settings, calibration and calibration.fingerprint, RESTORER_VERSION]
+        return cls(_digest(job), _digest(method))
 
 
 class Journal:
-    def __init__(self, file: IO[bytes], sweep: str, done: Counter[bytes]) -> None:
-        self._file, self._sweep, self._done = file, sweep, done
+    def __init__(self, file: IO[bytes], stamp: Stamp, done: Counter[bytes]) -> None:
+        self._file, self._stamp, self._done = file, stamp, done
         self.resumed = done.total()
 
     def remaining(self, paths: Iterable[Path]) -> Iterator[Path]:
@@ -41,41 +61,57 @@ class Journal:
             yield from map(json.loads, file)
 
     def write(self, row: Row) -> None:
-        stamped = row | {"format_version": FORMAT_VERSION, "sweep": self._sweep}
+        stamped = row | {"format_version": FORMAT_VERSION, **self._stamp._asdict()}
         self._file.write(json.dumps(stamped).encode() + b"\n")
         self._file.flush()
 
 
 @contextmanager
-def open_journal(path: Path, config: Config, task: Task, prompt: str | None) -> Iterator[Journal]:
+def open_journal(path: Path, worker: Worker) -> Iterator[Journal]:
     check_writable(path)
-    settings = config.model_dump(mode="json", include=_DECISIVE)
-    sweep = hashlib.sha256(json.dumps([task, prompt, settings], sort_keys=True).encode())
     try:
         with FileLock(path.with_name(f".{path.name}.lock"), timeout=0):
-            name = sweep.hexdigest()[:12]
-            done = _keep_finished(path, name) if path.exists() else Counter()
+            stamp = Stamp.of(worker)
+            done = _keep_finished(path, stamp) if path.exists() else Counter()
             with path.open("ab") as file:
-                yield Journal(file, name, done)
+                yield Journal(file, stamp, done)
     except Timeout:
         raise ConfigError(f"Another sweep is writing {path}.") from None
 
 
-def _keep_finished(path: Path, sweep: str) -> Counter[bytes]:
-    """Drops a row that a kill cut short, and failed rows, whose pictures get another try."""
+def _keep_finished(path: Path, stamp: Stamp) -> Counter[bytes]:
+    """Drops a row that a kill cut short, and failed or outdated rows, which get another try."""
     done = Counter[bytes]()
     with replacing(path) as draft, path.open("rb") as old, draft.open("wb") as new:
         for number, line in enumerate(old, start=1):
             cut_short = not line.endswith(b"\n") and _ROW_START.startswith(line[: len(_ROW_START)])
             if cut_short or not line.strip():
                 continue
-            row = _parse(line, sweep, f"Line {number} of {path}")
-            if "error" not in row:
-                done[_key(row["image"])] += 1
+            row = _parse(line, stamp.sweep, f"Line {number} of {path}")
+            if "error" in row:
+                continue
+            sha256 = _sha256(row["image"])
+            stands = _stands(row, sha256, stamp)
+            done[_key(row["image"])] += stands
+            # The row is all that is left of a picture that was moved away.
+            if stands or sha256 is None:
                 new.write(line.rstrip() + b"\n")
         new.flush()
         os.fsync(new.fileno())
     return done
+
+
+def _stands(row: Row, sha256: str | None, stamp: Stamp) -> bool:
+    same = (sha256, stamp.method) == (row["pictures"][0]["sha256"], row.get("method"))
+    return same and ("output" not in row or Path(row["output"]).exists())
+
+
+def _sha256(image: str) -> str | None:
+    try:
+        with Path(image).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return None
 
 
 def _parse(line: bytes, sweep: str, where: str) -> Row:
@@ -86,8 +122,14 @@ def _parse(line: bytes, sweep: str, where: str) -> Row:
     if row.get("format_version") != FORMAT_VERSION:
         raise ConfigError(f"{where} is not a row that this release wrote. Choose another --output.")
     if row.get("sweep") != sweep:
-        raise ConfigError(f"{where} was made with other settings. Choose another --output.")
+        raise ConfigError(
+            f"{where} was made with other settings or folders. Choose another --output."
+        )
     return row
+
+
+def _digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:12]
 
 
 def _key(image: str) -> bytes:

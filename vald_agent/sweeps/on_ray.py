@@ -9,10 +9,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from vald_agent.config import Config
 from vald_agent.errors import needs_extra
+from vald_agent.sweeps.copies import Copies
 from vald_agent.sweeps.worker import Row, Task, Worker
 from vald_agent.vald import Vald
 
@@ -32,9 +32,10 @@ class ValdStage:
         *,
         task: Task = "scan",
         prompt: str | None = None,
+        copies: Copies | None = None,
         **fields: Any,
     ) -> None:
-        self._worker = Worker(Vald(config, **fields), task, prompt)
+        self._worker = Worker(Vald(config, **fields), task, prompt, copies)
 
     def __call__(self, batch: Mapping[str, Any]) -> dict[str, list[str]]:
         sources = next(batch[column] for column in ("bytes", "image", "path") if column in batch)
@@ -46,13 +47,12 @@ class ValdStage:
         return flat | {"result": [json.dumps(row) for row in rows]}
 
 
-def rows_on_ray(
-    paths: Iterable[Path], config: Config, task: Task, prompt: str | None, actors: int, gpus: float
-) -> Iterator[Row]:
+def rows_on_ray(paths: Iterable[Path], worker: Worker, actors: int, gpus: float) -> Iterator[Row]:
     """In the order in which they finish. Every node must see the files at the same paths."""
     items = [{"path": str(path), "image": str(path.absolute())} for path in paths]
     if not items:
         return
+    config = worker.vald.config
     if config.calibration:
         config = config.replace(calibration=config.calibration.absolute())
     with cluster(actors) as ray:
@@ -61,7 +61,11 @@ def rows_on_ray(
         results = pictures.map_batches(
             ValdStage,
             fn_constructor_args=(config,),
-            fn_constructor_kwargs={"task": task, "prompt": prompt},
+            fn_constructor_kwargs={
+                "task": worker.task,
+                "prompt": worker.prompt,
+                "copies": worker.copies,
+            },
             batch_size=_BLOCK,
             compute=ray.data.ActorPoolStrategy(size=actors),
             num_cpus=1,
@@ -93,7 +97,7 @@ def cluster(actors: int) -> Iterator[Any]:
             # Unless its home holds this file, a new head node queries cloud metadata services.
             Path(empty, "ray_bootstrap_config.yaml").write_text("{}")
             workers = {"env_vars": {"HOME": str(Path.home())}}
-            with patch.dict(os.environ, HOME=empty):
+            with _home_at(empty):
                 ray.init(
                     "local",
                     num_cpus=actors,
@@ -106,3 +110,15 @@ def cluster(actors: int) -> Iterator[Any]:
             yield ray
         finally:
             ray.shutdown()
+
+
+@contextmanager
+def _home_at(folder: str) -> Iterator[None]:
+    home, os.environ["HOME"] = os.environ.get("HOME"), folder
+    try:
+        yield
+    finally:
+        if home is None:
+            del os.environ["HOME"]
+        else:
+            os.environ["HOME"] = home

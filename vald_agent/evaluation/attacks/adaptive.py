@@ -1,11 +1,12 @@
 """An attacker who knows the defence, all but its random draws (after Athalye et al. 2018)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
+from numpy.random import Generator
 from PIL import Image
 from torch import Tensor
-from torchvision.transforms.v2 import InterpolationMode
-from torchvision.transforms.v2.functional import gaussian_blur, rotate
+from torchvision.transforms.v2.functional import gaussian_blur
 
 from vald_agent.evaluation.attacks.budget import Search, straight_through, to_image, to_tensor
 from vald_agent.evaluation.attacks.encoders import AttackEncoder, resize
@@ -13,7 +14,12 @@ from vald_agent.evaluation.attacks.evasive import probe_penalties
 from vald_agent.evaluation.attacks.mf_ii import matching
 from vald_agent.images.picture import Picture
 from vald_agent.parts import Parts
-from vald_agent.views import Views
+from vald_agent.views import Fit, Views
+from vald_agent.views.geometry import shrunk_size
+from vald_agent.views.restorer import restore
+
+Route = Callable[[Tensor, Generator], Tensor]
+"""From the pixels sent to one draw of those that the model gets, with a gradient."""
 
 
 def adaptive(
@@ -21,41 +27,70 @@ def adaptive(
     *,
     target: Image.Image,
     encoders: Sequence[AttackEncoder],
-    defence: Parts,
+    routes: Sequence[Route],
+    evaded: Parts | None,
     search: Search,
 ) -> Image.Image:
-    """Each step goes through a fresh view, and momentum averages the gradient over them.
-
-    Where a picture can skip the views, the attack also fools the model directly and evades the
-    probe.
-    """
-    random, config = search.random(), defence.config
+    """Each step takes fresh draws, and momentum averages the gradient over them."""
+    random = search.random()
     matches = [matching(target.resize(image.size), [encoder]) for encoder in encoders]
 
     def loss(pixels: Tensor) -> Iterator[Tensor]:
-        views = Views(Picture.from_image(to_image(pixels)), config, int(random.integers(2**53)))
-        index = int(random.integers(config.max_views))
-        # Each term frees its graph, so each encoder needs the view retraced.
+        # Each term frees its graph, so each encoder needs the route retraced.
         for match in matches:
-            yield from match(through_view(pixels, views, index))
-            if not defence.always_use_views:
-                yield from match(pixels)
-        if not defence.always_use_views:
-            yield from probe_penalties(pixels, defence, random)
+            for route in routes:
+                yield from match(route(pixels, random))
+        if evaded:
+            yield from probe_penalties(pixels, evaded, random)
 
     return search.minimise(loss, image)
 
 
-def through_view(pixels: Tensor, views: Views, index: int) -> Tensor:
+@dataclass(frozen=True)
+class Routes:
+    """The ways in which a picture reaches the model behind `defence`."""
+
+    defence: Parts
+    fit: Fit | None
+
+    def taken(self, *, evading: bool) -> list[Route]:
+        if self.defence.always_use_views or not evading:
+            return [self.flagged]
+        # Firm copies differ from light ones only in degree, so one gradient serves both.
+        return [self.light] if self.defence.config.restore_passing else [self.flagged, _untouched]
+
+    def light(self, pixels: Tensor, random: Generator) -> Tensor:
+        return self._restored(pixels, "light", random)
+
+    def flagged(self, pixels: Tensor, random: Generator) -> Tensor:
+        config = self.defence.config
+        if config.view_style == "restored":
+            return self._restored(pixels, config.view_strength, random)
+        views = Views(Picture.from_image(to_image(pixels)), config, int(random.integers(2**53)))
+        return through_paper_view(pixels, views, int(random.integers(config.max_views)))
+
+    def _restored(self, pixels: Tensor, strength: str, random: Generator) -> Tensor:
+        """The restorer itself, with its true gradient."""
+        if self.fit:
+            exact = to_tensor(self.fit(Picture(to_image(pixels), sha256="")))
+            pixels = straight_through(exact, resize(pixels, *exact.shape[1:]))
+        size = (pixels.shape[2], pixels.shape[1])
+        if (shrunk := shrunk_size(size, self.defence.config.max_side)) != size:
+            pixels = resize(pixels, shrunk[1], shrunk[0])
+        return (restore(255 * pixels[None], strength, random)[0] / 255).clamp(0, 1)
+
+
+def through_paper_view(pixels: Tensor, views: Views, index: int) -> Tensor:
     """The real view, with the gradient of its geometry and blur, and none for JPEG or masks."""
     view = views[index]
     smooth = resize(pixels, views.reduced.height, views.reduced.width)
-    if view.angle:
-        smooth = rotate(smooth, view.angle, InterpolationMode.BILINEAR)
     if view.box:
         left, top, right, bottom = view.box
         smooth = smooth[:, top:bottom, left:right]
     if view.blur_sigma:
         smooth = gaussian_blur(smooth, 2 * round(2.4 * view.blur_sigma) + 1, view.blur_sigma)
-    exact = to_tensor(view.picture.image)
-    return straight_through(exact, resize(smooth, *exact.shape[1:]))
+    return straight_through(to_tensor(view.picture.image), smooth)
+
+
+def _untouched(pixels: Tensor, random: Generator) -> Tensor:
+    return pixels

@@ -7,7 +7,7 @@ from PIL import Image
 
 from vald_agent.config import Config
 from vald_agent.errors import ConfigError
-from vald_agent.evaluation.attacks.adaptive import adaptive
+from vald_agent.evaluation.attacks.adaptive import Route, Routes, adaptive
 from vald_agent.evaluation.attacks.budget import Search
 from vald_agent.evaluation.attacks.encoders import load_attack_encoder
 from vald_agent.evaluation.attacks.evasive import evasive
@@ -15,15 +15,21 @@ from vald_agent.evaluation.attacks.m_attack import m_attack
 from vald_agent.evaluation.attacks.mf_ii import mf_ii
 from vald_agent.evaluation.attacks.mix_attack import mix_attack
 from vald_agent.evaluation.attacks.noise import noise
-from vald_agent.evaluation.experiment import AIMED, Attack
+from vald_agent.evaluation.experiment import Attack
 from vald_agent.parts import Parts
 
 
 class Attacker:
-    """One attack on the model and defence that `config` names. Its models load once."""
+    """One attack on the model and defence that `config` names. Its models load once.
 
-    def __init__(self, attack: Attack, config: Config) -> None:
-        self._attack, self._defence = attack, Parts(config)
+    `route` is for a defence that the settings do not describe.
+    """
+
+    def __init__(
+        self, attack: Attack, config: Config, route: Route | None = None, *, served: bool = False
+    ) -> None:
+        self._attack, self._defence, self._route = attack, Parts(config), route
+        self._served = served
         self._search = Search(**attack.model_dump(include={"budget", "steps", "grey", "area"}))
         names = () if attack.method == "noise" else attack.encoders or (config.vlm,)
         self._encoders = [load_attack_encoder(name, config, attack.layers) for name in names]
@@ -44,8 +50,23 @@ class Attacker:
             return mix_attack(image, words=self._attack.words, encoders=encoders, search=search)
         if target is None:
             raise ConfigError(f"{method} needs a target: the photo that the model should see.")
-        if method in AIMED:
-            aimed, defence = adaptive if method == "adaptive" else evasive, self._defence
-            return aimed(image, target=target, encoders=encoders, defence=defence, search=search)
+        if method == "adaptive":
+            return self._adaptive(image, target, search)
+        if method == "evasive":
+            defence = self._defence
+            return evasive(image, target=target, encoders=encoders, defence=defence, search=search)
         matching = mf_ii if method == "mf-ii" else m_attack
         return matching(image, target=target, encoders=encoders, search=search)
+
+    def _adaptive(self, image: Image.Image, target: Image.Image, search: Search) -> Image.Image:
+        defence = self._defence
+        evading = self._attack.evades and not defence.always_use_views
+        own = Routes(defence, None if self._served else defence.fit)
+        return adaptive(
+            image,
+            target=target,
+            encoders=self._encoders,
+            routes=[self._route] if self._route else own.taken(evading=evading),
+            evaded=defence if evading else None,
+            search=search,
+        )

@@ -1,6 +1,7 @@
 """Building each kind of defence that an experiment can name."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from vald_agent.errors import ConfigError
 from vald_agent.evaluation.baselines import jailguard
 from vald_agent.evaluation.baselines.dps import dps
 from vald_agent.evaluation.baselines.outcome import Outcome, Setting
+from vald_agent.evaluation.baselines.pixmask import pixmask
 from vald_agent.evaluation.baselines.smoothvlm import smoothvlm
 from vald_agent.evaluation.cache import Cache, CachedModel, key_of
 from vald_agent.evaluation.experiment import Defence, Experiment
@@ -20,6 +22,7 @@ from vald_agent.images.load import load_picture
 from vald_agent.images.picture import Picture
 from vald_agent.models import catalog
 from vald_agent.models.loading import explained
+from vald_agent.models.protocols import Conversation, Model, OnText, Reply
 from vald_agent.vald import Vald
 
 Defend = Callable[[Picture], Outcome]
@@ -28,7 +31,8 @@ _VIEWS_ONLY = {"preset": "paper", "early_detector": "none"}
 _SETTINGS: dict[str, dict[str, Any]] = {
     "vald": {},
     "always-on": _VIEWS_ONLY | {"always_use_views": True},
-    "one-jpeg": _VIEWS_ONLY | {"view_kinds": ["jpeg"], "views": 1},
+    "one-jpeg": _VIEWS_ONLY | {"view_kinds": ["jpeg"], "views": 1, "always_use_views": True},
+    "pixmask": {"preset": "off"},
     "smoothvlm": _VIEWS_ONLY | {"view_kinds": ["mask"], "mask_share": 0.2},
     "smoothvlm-views": _VIEWS_ONLY,
     "jailguard": _VIEWS_ONLY | {"views": 8},
@@ -53,14 +57,21 @@ def defence_config(experiment: Experiment, model: str, defence: Defence, cache: 
     return config.replace(calibration=file)
 
 
-def build_defence(experiment: Experiment, kind: str, config: Config, cache: Cache | None) -> Defend:
+def build_defence(
+    experiment: Experiment, defence: Defence, config: Config, cache: Cache | None
+) -> Defend:
     """Without a cache, every model call is really made, as timing needs."""
-    vald = Vald(config, **cached_models(config, cache)) if cache else Vald(config)
+    kind, models = defence.kind, dict[str, Model](cached_models(config, cache) if cache else {})
+    if defence.served:
+        models["vlm"] = _Served(models.get("vlm") or catalog.load_vlm(config))
+    vald = Vald(config, **models)
     if not cache:
         vald.warm()
     setting = Setting(vald.parts, experiment.prompt, experiment.seed)
     if kind == "one-jpeg":
         return lambda picture: Outcome(answer=setting.answers(setting.views(picture))[0], calls=1)
+    if kind == "pixmask":
+        return partial(pixmask, setting=setting)
     if kind in ("smoothvlm", "smoothvlm-views"):
         return partial(smoothvlm, setting=setting)
     if kind == "dps":
@@ -70,6 +81,19 @@ def build_defence(experiment: Experiment, kind: str, config: Config, cache: Cach
         limit = threshold(scores, jailguard.FALSE_ALARM_RATE)
         return partial(jailguard.jailguard, setting=setting, threshold=limit)
     return partial(_through_the_graph, vald, experiment.prompt)
+
+
+@dataclass(frozen=True)
+class _Served:
+    """A local model under a name that hides it, so that it is defended as a hosted one is."""
+
+    model: Model
+    name: str = "served"
+
+    def generate(
+        self, conversations: Sequence[Conversation], on_text: OnText | None = None, **options: Any
+    ) -> list[Reply]:
+        return self.model.generate(conversations, on_text, **options)
 
 
 def _through_the_graph(vald: Vald, prompt: str, picture: Picture) -> Outcome:
