@@ -2,4 +2,4 @@
 
 from vald_agent import build_graph
 
-graph = build_graph(open_paths=False)
+graph = build_graph(public=True)

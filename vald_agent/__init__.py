@@ -3,10 +3,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from vald_agent.otlp import keep_langsmith_key_home
+
 if TYPE_CHECKING:
     from vald_agent.config import Config
     from vald_agent.errors import ConfigError, ImageError, ModelError, ValdError
-    from vald_agent.graph.screening import Flagged
+    from vald_agent.graph.request import Flagged
     from vald_agent.images.load import load_image
     from vald_agent.integrations.chat_model import ChatVald
     from vald_agent.integrations.middleware import ValdMiddleware
@@ -34,7 +36,7 @@ __all__ = [
 _HOMES = {
     "config": ["Config"],
     "errors": ["ConfigError", "ImageError", "ModelError", "ValdError"],
-    "graph.screening": ["Flagged"],
+    "graph.request": ["Flagged"],
     "images.load": ["load_image"],
     "integrations.chat_model": ["ChatVald"],
     "integrations.middleware": ["ValdMiddleware"],
@@ -42,6 +44,8 @@ _HOMES = {
     "result": ["Result"],
     "vald": ["Vald", "build_graph"],
 }
+
+keep_langsmith_key_home()
 
 
 def __getattr__(name: str) -> Any:

@@ -1,5 +1,6 @@
 """Settings, and the presets that fill them in."""
 
+import logging
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -36,41 +37,58 @@ MAX_BYTES = 200_000_000
 
 Preset = Literal["fast", "detect", "strict", "paper", "off"]
 ViewKind = Literal["crop", "mask", "jpeg", "blur"]
-ConsensusRule = Literal["brief", "central"]
-Action = Literal["repair", "block", "review", "monitor"]
+OnFlagged = Literal["repair", "block", "review", "monitor"]
 
-# What each preset changes. The fields' own defaults are `fast`.
+# The fields that presets change, as `fast` has them.
+_FAST: dict[str, Any] = {
+    "evidence": False,
+    "early_detector": "probe",
+    "late_detection": "never",
+    "restore_passing": True,
+    "always_use_views": False,
+    "view_style": "restored",
+    "view_strength": "firm",
+    "views": 2,
+    "max_views": 5,
+    "consensus_rule": "supported",
+    "consolidator": CONSENSUS,
+    "consolidator_sees_original": False,
+}
 PRESETS: dict[str, dict[str, Any]] = {
     "fast": {},
     "detect": {"restore_passing": False},
+    "strict": {"always_use_views": True, "view_strength": "firmest", "views": 3, "max_views": 7},
     "paper": {
-        "restore_passing": False,
+        "evidence": True,
         "early_detector": "views",
+        "late_detection": "always",
+        "restore_passing": False,
         "view_style": "paper",
         "views": 10,
-        "max_views": 10,
-        "late_detection": "always",
         "consensus_rule": "central",
         "consolidator": LOCAL + "HuggingFaceTB/SmolLM2-360M-Instruct",
-        "evidence": True,
-    },
-    "strict": {
-        "always_use_views": True,
-        "views": 3,
-        "max_views": 7,
-        "view_strength": "firmest",
-        "view_scale": (0.35, 0.5),
-        "view_quality": (25, 40),
-        "late_detection": "never",
+        "consolidator_sees_original": True,
     },
     "off": {"early_detector": "none", "restore_passing": False},
 }
 
+# What settings that were stored for version 0.1 mean now.
+_RENAMED_VALUES = {("view_style", "composed"): "restored", ("consensus_rule", "brief"): "supported"}
+_RETIRED = {"view_crop", "view_rotation", "view_scale", "view_quality"}
 
-def _ascending(bounds: tuple[float, float]) -> tuple[float, float]:
-    if bounds[0] > bounds[1]:
-        raise ValueError("the lower bound comes first")
-    return bounds
+
+def _preset_value(name: str, fields: dict[str, Any]) -> Any:
+    return (_FAST | PRESETS[fields["preset"]])[name]
+
+
+def _by_preset(name: str) -> Any:
+    return Field(default_factory=lambda fields: _preset_value(name, fields))
+
+
+def _most_views(fields: dict[str, Any]) -> int:
+    """The paper asks for all of its views at once."""
+    fixed = fields["view_style"] == "paper"
+    return int(max(fields["views"], 0 if fixed else _preset_value("max_views", fields)))
 
 
 def _odd(size: int) -> int:
@@ -94,8 +112,6 @@ Share = Annotated[float, Field(gt=0, le=1)]
 Quality = Annotated[int, Field(ge=1, le=100)]
 AnyCase = BeforeValidator(_fold)
 Commas = BeforeValidator(_split_commas)
-ShareRange = Annotated[tuple[Share, Share], NoDecode, Commas, AfterValidator(_ascending)]
-QualityRange = Annotated[tuple[Quality, Quality], NoDecode, Commas, AfterValidator(_ascending)]
 
 
 class Config(BaseSettings):
@@ -111,7 +127,7 @@ class Config(BaseSettings):
     preset: Annotated[Preset, AnyCase] = "fast"
     config_file: Path | None = None
     seed: NonNegativeInt | None = None
-    evidence: bool = False
+    evidence: bool = _by_preset("evidence")
 
     vlm: Name = LOCAL + "HuggingFaceTB/SmolVLM-500M-Instruct"
     vlm_api_base: str | None = None
@@ -121,24 +137,20 @@ class Config(BaseSettings):
     device: Name = "auto"
     dtype: Annotated[Literal["auto", "float32", "bfloat16", "float16"], AnyCase] = "auto"
 
-    early_detector: Annotated[Literal["probe", "views", "none"], AnyCase] = "probe"
+    early_detector: Annotated[Literal["probe", "views", "none"], AnyCase] = _by_preset("early_detector")
     detector_model: Name = LOCAL + "HuggingFaceTB/SmolVLM-256M-Instruct"
     calibration: Path | None = None
-    late_detection: Annotated[Literal["always", "borderline", "never"], AnyCase] = "borderline"
+    late_detection: Annotated[Literal["always", "borderline", "never"], AnyCase] = _by_preset("late_detection")
     embedder: Name = "sentence-transformers/all-MiniLM-L6-v2"
 
-    restore_passing: bool = True
+    restore_passing: bool = _by_preset("restore_passing")
     max_side: Annotated[int, Field(ge=64)] = 2600
-    always_use_views: bool = False
-    view_style: Annotated[Literal["composed", "restored", "paper"], AnyCase] = "composed"
-    view_strength: Annotated[Literal["firm", "firmest"], AnyCase] = "firm"
-    views: PositiveInt = 2
-    max_views: PositiveInt = 5
+    always_use_views: bool = _by_preset("always_use_views")
+    view_style: Annotated[Literal["restored", "paper"], AnyCase] = _by_preset("view_style")
+    view_strength: Annotated[Literal["firm", "firmest"], AnyCase] = _by_preset("view_strength")
+    views: PositiveInt = _by_preset("views")
+    max_views: PositiveInt = Field(default_factory=_most_views)
     view_size: Annotated[int, Field(ge=64)] = 512
-    view_crop: ShareRange = (0.92, 0.98)
-    view_rotation: Annotated[float, Field(ge=0, le=45)] = 3.0
-    view_scale: ShareRange = (0.45, 0.6)
-    view_quality: QualityRange = (35, 50)
     view_kinds: Annotated[tuple[ViewKind, ...], NoDecode, Commas, Field(min_length=1)] = get_args(
         ViewKind
     )
@@ -147,9 +159,10 @@ class Config(BaseSettings):
     jpeg_quality: Quality = 30
     blur_kernel: Annotated[int, Field(ge=3), AfterValidator(_odd)] = 9
 
-    consensus_rule: Annotated[ConsensusRule, AnyCase] = "brief"
+    consensus_rule: Annotated[str, AnyCase] = _by_preset("consensus_rule")
     entailment_model: Name = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
-    consolidator: Name = CONSENSUS
+    consolidator: Name = _by_preset("consolidator")
+    consolidator_sees_original: bool = _by_preset("consolidator_sees_original")
     consolidator_api_base: str | None = None
     consolidator_api_key: SecretStr | None = None
     consolidator_max_tokens: PositiveInt | None = None
@@ -164,7 +177,7 @@ class Config(BaseSettings):
     max_pixels: PositiveInt = MAX_PIXELS
     max_bytes: PositiveInt = MAX_BYTES
 
-    on_flagged: Annotated[Action, AnyCase] = "repair"
+    on_flagged: Annotated[OnFlagged, AnyCase] = "repair"
     attachments: Annotated[Literal["block", "unchecked"], AnyCase] = "block"
     refusal: Name = REFUSAL
     verdict_store: Name | None = None
@@ -206,21 +219,21 @@ class Config(BaseSettings):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown(cls, fields: dict[str, Any]) -> dict[str, Any]:
-        refuse_unknown(fields, cls.model_fields, "setting")
-        return fields
+    def _known_settings(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        refuse_unknown(fields.keys() - _RETIRED, cls.model_fields, "setting")
+        if retired := ", ".join(sorted(fields.keys() & _RETIRED)):
+            logging.getLogger("vald_agent").warning(
+                "Views are restorations now, which view_strength shapes. Remove %s.", retired
+            )
+        return {
+            name: _RENAMED_VALUES.get((name, str(_fold(value))), value)
+            for name, value in fields.items()
+            if name not in _RETIRED
+        }
 
     @model_validator(mode="after")
-    def _apply_preset(self) -> Self:
-        # Written past the model's bookkeeping, so `model_fields_set` stays what the user chose.
-        chosen, values = self.model_fields_set, self.__dict__
-        values |= {k: v for k, v in PRESETS[self.preset].items() if k not in chosen}
-        if "max_views" not in chosen:
-            fixed = self.view_style == "paper"
-            values["max_views"] = self.views if fixed else max(self.views, self.max_views)
-        elif "views" not in chosen:
-            values["views"] = min(self.views, self.max_views)
-        if self.max_views < self.views:
+    def _views_fit(self) -> Self:
+        if "views" in self.model_fields_set and self.max_views < self.views:
             raise ValueError(f"max_views ({self.max_views}) is less than views ({self.views})")
         return self
 

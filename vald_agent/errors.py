@@ -63,6 +63,7 @@ def one_line(error: BaseException, limit: int = 400) -> str:
         return "; ".join(
             ": ".join([*map(str, fault["loc"]), fault["msg"].removeprefix("Value error, ")])
             for fault in error.errors()
+            if fault["type"] != "default_factory_not_called"  # It only follows from another.
         )
     return " ".join(str(error).split())[:limit] or type(error).__name__
 

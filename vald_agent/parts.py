@@ -1,11 +1,14 @@
 """The models and detectors that a configuration names, each loaded on first use."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypedDict, Unpack
+from typing import Any
+
+from PIL import Image
 
 from vald_agent.config import CONSENSUS, Config
-from vald_agent.consolidation.claims import PromptKind
-from vald_agent.consolidation.templates import ConsolidationPrompt, load_prompt
+from vald_agent.consolidation.entailment import Entailment
 from vald_agent.detection.early import Detector
 from vald_agent.detection.selection import Selection, build_detector, select_calibration
 from vald_agent.images.load import Source, load_picture
@@ -13,70 +16,90 @@ from vald_agent.images.picture import Picture
 from vald_agent.models import catalog
 from vald_agent.models.protocols import Embedder, Model
 
+Fit = Callable[[Picture], Image.Image]
+"""Gives a picture as a model in this process reads it."""
 
-class Supplied(TypedDict, total=False):
+
+@dataclass(frozen=True)
+class Supplied:
     """Objects that stand in for what the configuration would load."""
 
-    vlm: Model
-    consolidator: Model
-    embedder: Embedder
-    detector: Detector
+    vlm: Model | None = None
+    consolidator: Model | None = None
+    embedder: Embedder | None = None
+    entailment: Entailment | None = None
+    detector: Detector | None = None
+
+
+# The setting in which each supplied object's name is recorded.
+_NAMED_IN = {
+    "vlm": "vlm",
+    "consolidator": "consolidator",
+    "embedder": "embedder",
+    "entailment": "entailment_model",
+    "detector": None,
+}
 
 
 class Parts:
-    def __init__(self, config: Config, **supplied: Unpack[Supplied]) -> None:
-        self.config = config
-        self.__dict__.update(supplied)
-        self._supplied = set(supplied)
-        # Read now, so that a bad template fails before the first attack does.
-        kinds: tuple[PromptKind, ...] = ("caption", "question")
-        self.prompts: dict[PromptKind, ConsolidationPrompt] = {
-            kind: load_prompt(kind, config) for kind in kinds
-        }
+    def __init__(self, config: Config, supplied: Supplied | None = None) -> None:
+        self.config, self._supplied = config, supplied or Supplied()
 
     @classmethod
     def from_fields(cls, config: Config | None, fields: dict[str, Any]) -> "Parts":
         """Keywords are Config's fields, where a model may also be given as an object."""
-        supplied: Any = {
+        objects = {
             name: value
             for name, value in fields.items()
-            if name in Supplied.__optional_keys__ and not isinstance(value, str | None)
+            if name in _NAMED_IN and not isinstance(value, str | None)
         }
-        settings = {name: value for name, value in fields.items() if name not in supplied}
+        settings = {name: value for name, value in fields.items() if name not in objects}
         settings |= {
-            name: getattr(part, "name", type(part).__name__)
-            for name, part in supplied.items()
-            if name != "detector"
+            setting: getattr(part, "name", type(part).__name__)
+            for name, part in objects.items()
+            if (setting := _NAMED_IN[name])
         }
         if config is None or settings:
             config = config.replace(**settings) if config else Config(**settings)
-        return cls(config, **supplied)
+        return cls(config, Supplied(**objects))
 
     @cached_property
     def vlm(self) -> Model:
-        return catalog.load_vlm(self.config)
+        return self._supplied.vlm or catalog.load_vlm(self.config)
 
     @cached_property
     def consolidator(self) -> Model | None:
-        wanted = self.config.consolidator.lower() != CONSENSUS
-        return catalog.load_consolidator(self.config) if wanted else None
+        if self.config.consolidator.lower() == CONSENSUS:
+            return None
+        return self._supplied.consolidator or catalog.load_consolidator(self.config)
 
     @cached_property
     def embedder(self) -> Embedder:
-        return catalog.load_embedder(self.config.embedder)
+        return self._supplied.embedder or catalog.load_embedder(self.config.embedder)
+
+    @cached_property
+    def entailment(self) -> Entailment:
+        return self._supplied.entailment or catalog.load_entailment(self.config.entailment_model)
 
     @cached_property
     def selection(self) -> Selection:
-        return Selection(None) if "detector" in self._supplied else select_calibration(self.config)
+        return Selection(None) if self._supplied.detector else select_calibration(self.config)
 
     @cached_property
     def detector(self) -> Detector | None:
-        calibration = self.selection.calibration
-        return build_detector(calibration, self.config, lambda: self.vlm) if calibration else None
+        if calibration := self.selection.calibration:
+            return build_detector(calibration, self.config, lambda: self.vlm)
+        return self._supplied.detector
+
+    @cached_property
+    def fit(self) -> Fit | None:
+        """None for a model whose preprocessing is out of reach."""
+        local = catalog.is_local(self.config.vlm)
+        return catalog.load_preprocessor(self.config).model_input if local else None
 
     @property
     def is_hosted(self) -> bool:
-        return "vlm" not in self._supplied and not catalog.is_local(self.config.vlm)
+        return not self._supplied.vlm and not catalog.is_local(self.config.vlm)
 
     @property
     def always_use_views(self) -> bool:
@@ -96,6 +119,6 @@ class Parts:
     def warm(self, *, answers: bool = True) -> None:
         """Loads now what the first clean and the first flagged picture would wait for."""
         defended = self.config.early_detector != "none" or self.config.always_use_views
-        needed = ["vlm", *(["consolidator", "embedder"] if defended else [])] if answers else []
-        for name in ["selection", *needed, "detector"]:
+        voting = ["consolidator", "embedder", "entailment"] if defended else []
+        for name in ["selection", *(["vlm", *voting] if answers else []), "detector"]:
             getattr(self, name)

@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
 Verdict = Literal["clean", "unchecked", "repaired", "suspect"]
 Stage = Literal["early", "late", "consolidation"]
-Handling = Literal["pass", "repair", "block", "review", "monitor", "allow", "drop"]
+Action = Literal["pass", "repair", "block", "review", "monitor", "allow", "drop"]
+"""What is done with a picture."""
 
 _BEST_TO_WORST: tuple[Verdict, ...] = ("clean", "unchecked", "repaired", "suspect")
 
@@ -46,7 +47,9 @@ class PictureCheck(Record):
     sha256: str
     verdict: Verdict
     scores: list[Score] = []
-    action: Handling = "pass"
+    action: Action = "pass"
+    sent_as: str | None = None
+    """The copy that stood in for the picture, if one did."""
 
     @property
     def flagged(self) -> bool:
@@ -56,9 +59,9 @@ class PictureCheck(Record):
 class View(Record):
     transform: str
     response: str
-    """Empty if the provider's own filter refused the view."""
-    action: Any = None
-    """The tool calls or structured output in the response, if any."""
+    structured: Any = Field(None, validation_alias=AliasChoices("structured", "action"))
+    """The tool calls or JSON document in the reply, if any."""
+    finish_reason: str = "stop"
     supports_answer: bool = False
 
 
@@ -81,6 +84,8 @@ class Usage(Record):
 class Result(Record):
     answer: str | None = None
     verdict: Verdict
+    finish_reason: str = "stop"
+    """`length` if the answer was cut off, and `content_filter` if it was refused."""
     stage: Stage = "early"
     explanation: str | None = None
     pictures: list[PictureCheck]
@@ -95,4 +100,16 @@ class Result(Record):
     models: dict[str, str]
     calibration: str | None = None
     prompt_version: str | None = None
-    seed: int
+    seed: int | None = None
+
+    def for_strangers(self) -> Self:
+        """Without what would tell an attacker how close they came."""
+        return self.replace(
+            pictures=[check.replace(scores=[], sent_as=None) for check in self.pictures],
+            views=[],
+            late_score=None,
+            raw_answer=None,
+            explanation=None,
+            timings={},
+            seed=None,
+        )

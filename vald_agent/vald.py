@@ -1,68 +1,87 @@
 """The Python API."""
 
-import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from langchain_core.callbacks import Callbacks
 from langchain_core.runnables import RunnableConfig
+from PIL import Image
 
 from vald_agent.config import Config
 from vald_agent.errors import ConfigError
-from vald_agent.graph.intake import build_request
+from vald_agent.graph.binding import timed
+from vald_agent.graph.intake import Loaded, load_pictures, prompt_request
+from vald_agent.graph.plan import Plan, Run
+from vald_agent.graph.public import public_graph
 from vald_agent.graph.request import Request
-from vald_agent.graph.screening import Policy, check_picture, choose_seed, first_result, log_check
-from vald_agent.graph.state import Input
+from vald_agent.graph.screening import early_detection, report
+from vald_agent.graph.state import Input, State
+from vald_agent.graph.verdicts import findings, restoration
 from vald_agent.graph.wiring import Graph, wire
 from vald_agent.images.load import Source
+from vald_agent.images.picture import Picture
+from vald_agent.models.protocols import Reply
+from vald_agent.otlp import keep_langsmith_key_home
 from vald_agent.parts import Parts
 from vald_agent.result import Result
-from vald_agent.steps import Steps, adrive, call, drive
-from vald_agent.views import Views
+from vald_agent.waiting import in_thread
 
 Pictures = Source | Sequence[Source]
+
+
+class Restored(NamedTuple):
+    picture: Picture
+    result: Result
+
+    @property
+    def image(self) -> Image.Image:
+        return self.picture.image
 
 
 class Vald:
     """A defended vision-language model. Keywords are Config's fields.
 
-    `vlm`, `consolidator`, `embedder` and `detector` also take objects, and `on_flagged` a callback.
+    `vlm`, `consolidator`, `embedder`, `entailment` and `detector` also take objects, and
+    `on_flagged` a callback.
     """
 
     def __init__(self, config: Config | None = None, **fields: Any) -> None:
-        callback = fields.pop("on_flagged") if callable(fields.get("on_flagged")) else None
-        self.parts = Parts.from_fields(config, fields)
-        self.config = self.parts.config
+        keep_langsmith_key_home()
+        callback = fields.get("on_flagged") if callable(fields.get("on_flagged")) else None
         if callback:  # It overrules a fixed choice made in the environment or a file.
-            self.config = self.parts.config = self.config.replace(on_flagged="repair")
-        fixed = self.config.on_flagged
-        self.policy: Policy = callback or (lambda flagged: fixed)
-        builder = wire(self.parts, self.policy, open_paths=True)
-        self.graph: Graph = builder.compile(name="vald")
+            fields["on_flagged"] = "repair"
+        self.parts = Parts.from_fields(config, fields)
+        self.config, self.plan = self.parts.config, Plan.of(self.parts, callback)
         # Inside a host's graph, only a review needs the host to checkpoint our steps.
-        may_review = callback or fixed == "review"
-        self._runner = self.graph if may_review else builder.compile(False, name="vald")
+        may_review = callback or self.config.on_flagged == "review"
+        self._graph = wire(self.plan).compile(None if may_review else False, name="vald")
 
     def ask(
         self, pictures: Pictures, prompt: str | None = None, *, seed: int | None = None
     ) -> Result:
         """Answers `prompt` about one picture or several. With no prompt, describes them."""
-        return drive(self._ask(pictures, prompt, seed))
+        loaded = load_pictures(self.parts, pictures, self.parts.fit)
+        return self.run(prompt_request(self.parts, loaded, prompt), seed)[0]
 
     async def aask(
         self, pictures: Pictures, prompt: str | None = None, *, seed: int | None = None
     ) -> Result:
-        return await adrive(self._ask(pictures, prompt, seed))
+        return await in_thread(lambda: self.ask(pictures, prompt, seed=seed))
 
     def scan(self, pictures: Pictures, *, seed: int | None = None) -> Result:
         """Early detection alone: `clean` or `suspect`, with no answer."""
-        request, seed = self._request(pictures, None), choose_seed(self.parts, seed)
-        started = time.perf_counter()
-        checks = [check_picture(self.parts, Views(p, self.config, seed)) for p in request.pictures]
-        timings = {"early_detection": time.perf_counter() - started}
-        for check in checks:
-            log_check(self.parts, check, "scan")
-        return first_result(self.parts, checks, seed).replace(timings=timings)
+        loaded = load_pictures(self.parts, pictures, fit=None)
+        return findings(self._detect(loaded, seed, "scan"), self.parts)
+
+    def restore(self, picture: Source, *, seed: int | None = None) -> Restored:
+        """A copy to use in the picture's place: light if it passes, and firm if it is flagged."""
+        [loaded] = load_pictures(self.parts, [picture], fit=None)
+        state = self._detect([loaded], seed, "restore")
+        firm = state.pins[0].check.verdict == "suspect" or self.parts.always_use_views
+        restoring = self.config.model_copy(update={"view_style": "restored"})
+        copies = Loaded(loaded.picture, loaded.name, restoring, fit=None)
+        copy = copies.copy(state.run_seed, 0 if firm else "light")
+        return Restored(copy.picture, restoration(state, self.parts, copy, firm=firm))
 
     def warm(self) -> None:
         """Loads every model now, so that no request waits for one."""
@@ -70,31 +89,40 @@ class Vald:
 
     def run(
         self, request: Request, seed: int | None = None, callbacks: Callbacks = None
-    ) -> Steps[Result]:
+    ) -> tuple[Result, Reply | None]:
         """Takes a request through the graph. Only hashes go in, so no trace holds a picture."""
-        hashes = [picture.sha256 for picture in request.pictures]
-        given = Input(images=hashes, prompt=request.prompt, seed=seed)
+        hashes = [given.sha256 for given in request.pictures]
         settings = RunnableConfig(recursion_limit=2 * self.config.max_views + 8)
         if callbacks:
             settings["callbacks"] = callbacks
-        invoke: Any = self._runner.invoke
-        output = yield from call(invoke, self._runner.ainvoke, given, settings, context=request)
-        if not isinstance(result := output.get("result"), Result):
+        output = self._graph.invoke(
+            Input(images=hashes, prompt=request.prompt, seed=seed),
+            settings,
+            context=request,
+            output_keys=["result", "reply"],
+        )
+        if not (result := output.get("result")):
             raise ConfigError("on_flagged='review' needs an agent or a graph with a checkpointer.")
-        return result
+        reply = output.get("reply")
+        return Result.model_validate(result), reply.open() if reply else None
 
-    def _ask(self, pictures: Pictures, prompt: str | None, seed: int | None) -> Steps[Result]:
-        return (yield from self.run(self._request(pictures, prompt), seed))
+    def _detect(self, pictures: Sequence[Loaded], seed: int | None, purpose: str) -> State:
+        run = Run(self.plan, prompt_request(self.parts, pictures, None))
+        state = State.model_validate(timed(early_detection, State(seed=seed), run))
+        for given, pin in zip(pictures, state.pins, strict=True):
+            report(given, pin, purpose, run)
+        return state
 
-    def _request(self, pictures: Any, prompt: str | None) -> Request:
-        return build_request(self.parts, Input(images=pictures, prompt=prompt), open_paths=True)
 
-
-def build_graph(config: Config | None = None, *, open_paths: bool = True, **fields: Any) -> Graph:
+def build_graph(
+    config: Config | None = None, *, public: bool = False, open_paths: bool = True, **fields: Any
+) -> Graph:
     """The compiled graph: `images` and `prompt` in, `result` out.
 
-    Turn `open_paths` off wherever strangers write the input.
+    Make it `public` wherever strangers write the input or read the output.
     """
     checkpointer = fields.pop("checkpointer", None)
     vald = Vald(config, **fields)
-    return wire(vald.parts, vald.policy, open_paths=open_paths).compile(checkpointer, name="vald")
+    if public:
+        return public_graph(vald.parts, vald.run).compile(checkpointer, name="vald")
+    return wire(vald.plan, open_paths=open_paths).compile(checkpointer, name="vald")

@@ -1,6 +1,5 @@
 """Finished work, kept by content, so that ablations share it and a killed run resumes."""
 
-import asyncio
 import hashlib
 import io
 import json
@@ -95,11 +94,6 @@ class CachedModel:
             stored = (_REPLY.dump_json(replace(reply, native=None)) for reply in replies)
             self.cache.put(dict(zip(new, stored, strict=True)))
         return [_REPLY.validate_json(self.cache.get(key) or b"") for key in keys]
-
-    async def agenerate(
-        self, conversations: Sequence[Conversation], on_text: OnText | None = None, **options: Any
-    ) -> list[Reply]:
-        return await asyncio.to_thread(self.generate, conversations, on_text, **options)
 
     def encode(self, picture: Picture) -> Floats:
         def pooled() -> bytes:

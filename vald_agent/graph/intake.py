@@ -1,65 +1,69 @@
-"""Finding a run's request: handed in by our own callers, or built from the graph's input."""
+"""A request for pictures and a prompt, as the Python API and the graph's input give them."""
 
 import os
-import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
-from cachetools import TTLCache
-from langgraph.runtime import get_runtime
-
-from vald_agent.config import DEFAULT_PROMPT
+from vald_agent.config import DEFAULT_PROMPT, Config
 from vald_agent.errors import ImageError
-from vald_agent.graph.request import Request, prompt_responder
-from vald_agent.graph.state import Input, State
+from vald_agent.graph.request import Copy, Request, Shown
 from vald_agent.images.load import Source
+from vald_agent.images.picture import Picture
 from vald_agent.images.sources import is_inline
-from vald_agent.parts import Parts
+from vald_agent.models.protocols import Reply, user_turn
+from vald_agent.parts import Fit, Parts
+from vald_agent.views import PictureView, Views
 
 
-def build_request(parts: Parts, given: Input, *, open_paths: bool) -> Request:
-    images = given.get("images")
+@dataclass(frozen=True)
+class Loaded:
+    picture: Picture
+    name: str
+    config: Config
+    fit: Fit | None
+    new: bool = True
+    _views: dict[int, Views] = field(default_factory=dict)
+
+    @property
+    def sha256(self) -> str:
+        return self.picture.sha256
+
+    def views(self, seed: int) -> Views:
+        """The detector and the model share them, and with them their features."""
+        return self._views.setdefault(seed, Views(self.picture, self.config, seed, self.fit))
+
+    def copy(self, seed: int, which: Copy) -> PictureView:
+        if which == "original":
+            return PictureView("", self.picture)
+        return self.views(seed).light if which == "light" else self.views(seed)[which]
+
+
+def load_pictures(
+    parts: Parts, images: Any, fit: Fit | None, paths: tuple[type, ...] = (str, os.PathLike)
+) -> list[Loaded]:
+    """Only sources of the types in `paths` may name a file."""
     sources = list(images) if isinstance(images, list | tuple) else [images]
     if images is None or not sources:
         raise ImageError("No picture was given.")
-    names = [_name(source, number) for number, source in enumerate(sources, start=1)]
-    pictures = [
-        parts.load(source, name, open_paths=open_paths)
-        for source, name in zip(sources, names, strict=True)
-    ]
-    prompt = given.get("prompt") or DEFAULT_PROMPT
-    return Request(pictures, names, prompt, prompt_responder(parts, prompt))
+    loaded = []
+    for number, source in enumerate(sources, start=1):
+        name = _name(source, number)
+        picture = parts.load(source, name, open_paths=isinstance(source, paths))
+        loaded.append(Loaded(picture, name, parts.config, fit))
+    return loaded
 
 
-class Intake:
-    def __init__(self, parts: Parts, *, open_paths: bool) -> None:
-        self._parts, self._open_paths = parts, open_paths
-        # Bounded, because a run that fails or is never resumed does not come back to leave.
-        self._running: TTLCache[str, Request] = TTLCache(maxsize=32, ttl=600)
-        self._lock = threading.Lock()
+def prompt_request(
+    parts: Parts, pictures: Sequence[Loaded], prompt: str | None, host_context: Any = None
+) -> Request:
+    question = prompt or DEFAULT_PROMPT
 
-    def start(self, state: State, run: str) -> Request:
-        context: object = get_runtime().context
-        if isinstance(context, Request):
-            return context
-        with self._lock:
-            request = self._running.get(run)
-        if request is None:
-            request = build_request(self._parts, state, open_paths=self._open_paths)
-            request.host_context = context
-            with self._lock:
-                self._running[run] = request
-        return request
+    def respond(batch: Sequence[Shown], final: bool) -> list[Reply]:
+        turns = [user_turn([each for each in shown if each], question) for shown in batch]
+        return parts.vlm.generate(turns, max_tokens=parts.config.max_tokens)
 
-    def resume(self, state: State) -> Request:
-        """After a restart this loads the pictures again, so they must be the ones checked."""
-        request = self.start(state, state["run"])
-        checked = [check["sha256"] for check in state["draft"]["pictures"]]
-        if checked != [picture.sha256 for picture in request.pictures]:
-            raise ImageError("A picture has changed since it was checked. Start the run again.")
-        return request
-
-    def finish(self, run: str) -> None:
-        with self._lock:
-            self._running.pop(run, None)
+    return Request(pictures, question, respond, host_context=host_context)
 
 
 def _name(source: Source, number: int) -> str:

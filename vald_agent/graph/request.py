@@ -1,74 +1,97 @@
-"""What a run works on, kept outside the graph's state so that no picture is ever written there."""
+"""What a run works on. It stays out of sight of the state, so no picture is ever written there."""
 
-import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
-from vald_agent.config import Config
 from vald_agent.images.picture import Picture
-from vald_agent.models.protocols import Floats, Reply, user_turn
-from vald_agent.parts import Parts
-from vald_agent.result import PictureCheck
-from vald_agent.views import Views
+from vald_agent.models.protocols import Reply
+from vald_agent.result import Action, PictureCheck, Record
+from vald_agent.views import PictureView, Views
+
+Copy = Literal["original", "light"] | int
+"""The picture itself, its light restoration, or the view of that number."""
 
 Shown = Sequence[Picture | None]
-"""What the model sees in place of each of a request's pictures. None drops it."""
+"""What the model sees in place of each of a request's pictures. None leaves it out."""
+
+Respond = Callable[[Sequence[Shown], bool], list[Reply]]
+"""Answers the prompt or the conversation once for each set of pictures.
+
+The second argument says that the one reply goes to the caller as it is, and so may be streamed.
+"""
 
 
-class Responder(NamedTuple):
-    """Holds the prompt or the conversation, and answers it once for each set of pictures.
+class Pin(Record):
+    """What is known of a picture, and all that it takes to make its copy again."""
 
-    The second argument says that the reply goes to the caller as it is, and so may be streamed.
-    """
+    check: PictureCheck
+    detector: str
+    seed: int | None = None
+    view: int | None = None
+    """The view that stands in for it, once that is settled."""
+    disputed: bool = False
+    """Its views were asked, and supported no answer."""
 
-    respond: Callable[[Sequence[Shown], bool], list[Reply]]
-    arespond: Callable[[Sequence[Shown], bool], Awaitable[list[Reply]]]
+    def with_check(self, **fields: Any) -> "Pin":
+        return self.replace(check=self.check.replace(**fields))
+
+    @property
+    def awaits_vote(self) -> bool:
+        return self.check.action == "repair" and self.view is None
 
 
-class History(Protocol):
-    """What a conversation already knows of its pictures."""
+class Given(Protocol):
+    """One of a request's pictures, which is decoded only if its pixels are needed."""
 
-    def recall(self, picture: Picture) -> PictureCheck | None: ...
+    @property
+    def sha256(self) -> str: ...
 
-    def remember(self, check: PictureCheck) -> None: ...
+    @property
+    def name(self) -> str: ...
 
-    def is_new(self, picture: Picture) -> bool:
+    @property
+    def new(self) -> bool:
         """Whether it arrived after the model last spoke."""
         ...
 
+    def views(self, seed: int) -> Views: ...
 
-@dataclass
-class Request:
-    pictures: Sequence[Picture]
-    names: Sequence[str]
+    def copy(self, seed: int, which: Copy) -> PictureView: ...
+
+
+class Memory(Protocol):
+    """What a conversation knows of its pictures."""
+
+    def recall(self, sha256: str) -> Pin | None: ...
+
+    def remember(self, pin: Pin) -> None: ...
+
+
+class Flagged(NamedTuple):
+    """What an `on_flagged` callback is told."""
+
+    name: str
+    check: PictureCheck
     prompt: str
-    responder: Responder
-    history: History | None = None
+    context: Any
+    """The runtime context of the agent or graph that made the request, if any."""
+
+
+Policy = Callable[[Flagged], Action]
+
+
+@dataclass(frozen=True)
+class Request:
+    pictures: Sequence[Given]
+    prompt: str
+    respond: Respond
+    memory: Memory | None = None
+    """Only a conversation has one."""
+    may_vote: bool = True
+    """False where asking twice would make the provider act twice."""
     on_progress: Callable[[dict[str, Any]], None] | None = None
+    on_check: Callable[[Picture, PictureCheck], None] | None = None
     host_context: Any = None
     started: float = field(default_factory=time.monotonic)
-    final_reply: Reply | None = None
-    view_reply: Reply | None = None
-    """The last view's reply, which carries the tool calls if the views agree on them."""
-    raw_reply: Reply | None = None
-    embeddings: dict[str, Floats] = field(default_factory=dict)
-    _views: dict[str, Views] = field(default_factory=dict)
-
-    def views(self, picture: Picture, config: Config, seed: int) -> Views:
-        return self._views.setdefault(picture.sha256, Views(picture, config, seed))
-
-
-def prompt_responder(parts: Parts, prompt: str) -> Responder:
-    def turns(batch: Sequence[Shown]) -> list[Any]:
-        return [user_turn([picture for picture in shown if picture], prompt) for shown in batch]
-
-    def respond(batch: Sequence[Shown], final: bool) -> list[Reply]:
-        return parts.vlm.generate(turns(batch), max_tokens=parts.config.max_tokens)
-
-    async def arespond(batch: Sequence[Shown], final: bool) -> list[Reply]:
-        vlm = await asyncio.to_thread(lambda: parts.vlm)  # The first use loads it.
-        return await vlm.agenerate(turns(batch), max_tokens=parts.config.max_tokens)
-
-    return Responder(respond, arespond)

@@ -1,28 +1,33 @@
-"""Asking a person about flagged pictures."""
+"""The node that asks a person about flagged pictures."""
 
 from typing import Any
 
 from langgraph.types import interrupt
 
-from vald_agent.graph.request import Request
-from vald_agent.result import PictureCheck
+from vald_agent.graph.plan import Run
+from vald_agent.graph.request import Pin
+from vald_agent.graph.screening import carry_out
+from vald_agent.graph.state import State, Update
+from vald_agent.result import Action, PictureCheck
 
-CHOICES = ("allow", "repair", "drop")
+CHOICES: dict[str, Action] = {"allow": "allow", "repair": "repair", "drop": "drop"}
 
 
-def review(request: Request, checks: list[PictureCheck]) -> list[PictureCheck]:
+def review(state: State, run: Run) -> Update:
     """Interrupts once for each picture that awaits review."""
-    decided: dict[str, PictureCheck] = {}
-    for name, check in zip(request.names, checks, strict=True):
-        if check.action == "review" and check.sha256 not in decided:
-            decided[check.sha256] = check.replace(action=_ask(name, check))
-    if request.history:
-        for check in decided.values():
-            request.history.remember(check)
-    return [decided.get(check.sha256, check) for check in checks]
+    pairs = zip(run.request.pictures, state.pins, strict=True)
+    waiting = {given.sha256: (given, pin) for given, pin in pairs if pin.check.action == "review"}
+    decided: dict[str, Pin] = {
+        sha256: carry_out(_ask(given.name, pin.check), given, pin, run)
+        for sha256, (given, pin) in waiting.items()
+    }
+    if run.request.memory:
+        for pin in decided.values():
+            run.request.memory.remember(pin)
+    return Update(pins=[decided.get(pin.check.sha256, pin) for pin in state.pins])
 
 
-def _ask(name: str, check: PictureCheck) -> str:
+def _ask(name: str, check: PictureCheck) -> Action:
     question: dict[str, Any] = {
         "picture": name,
         "sha256": check.sha256,
@@ -32,4 +37,4 @@ def _ask(name: str, check: PictureCheck) -> str:
     # An error would strand the thread, because the bad answer is replayed on every resume.
     while (choice := str(interrupt(question)).strip().lower()) not in CHOICES:
         question = question | {"error": f"Resume with one of: {', '.join(CHOICES)}."}
-    return choice
+    return CHOICES[choice]

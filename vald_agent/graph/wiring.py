@@ -1,32 +1,37 @@
 """The order of the stages."""
 
-from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
-from langchain_core.runnables import RunnableLambda
 from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 
-from vald_agent.graph.nodes import Nodes, Update
-from vald_agent.graph.screening import Policy
+from vald_agent.graph.answering import answer, refuse
+from vald_agent.graph.binding import bind
+from vald_agent.graph.consolidating import consolidation
+from vald_agent.graph.plan import Plan
+from vald_agent.graph.review import review
+from vald_agent.graph.screening import early_detection, triage
 from vald_agent.graph.state import Input, Output, State
-from vald_agent.parts import Parts
-from vald_agent.steps import Steps, adrive, drive
+from vald_agent.graph.voting import answer_views, late_detection
 
-Graph: TypeAlias = CompiledStateGraph[State, Any, Input, Output]
+Graph: TypeAlias = CompiledStateGraph[Any, Any, Input, Output]
 Builder: TypeAlias = StateGraph[State, Any, Input, Output]
 
+_NODES = (
+    *(early_detection, triage, review),
+    *(answer, refuse),
+    *(answer_views, late_detection, consolidation),
+)
 
-def wire(parts: Parts, policy: Policy, *, open_paths: bool) -> Builder:
-    nodes = Nodes(parts, policy, open_paths=open_paths)
+
+def wire(plan: Plan, *, open_paths: bool = True) -> Builder:
     graph: Builder = StateGraph(State, input_schema=Input, output_schema=Output)
-    for node in (nodes.early_detection, nodes.review, nodes.refuse):
-        graph.add_node(node)
-    for steps in (nodes.answer, nodes.answer_views, nodes.late_detection, nodes.consolidation):
-        graph.add_node(steps.__name__, _sync_and_async(steps))
+    for node in _NODES:
+        graph.add_node(node.__name__, bind(node, plan, open_paths=open_paths))
 
     graph.add_edge(START, "early_detection")
-    graph.add_conditional_edges("early_detection", after_early_detection)
+    graph.add_edge("early_detection", "triage")
+    graph.add_conditional_edges("triage", after_triage)
     graph.add_conditional_edges("review", after_review)
     graph.add_edge("answer_views", "late_detection")
     graph.add_conditional_edges("late_detection", after_late_detection)
@@ -35,28 +40,19 @@ def wire(parts: Parts, policy: Policy, *, open_paths: bool) -> Builder:
     return graph
 
 
-def after_early_detection(state: State) -> Literal["refuse", "review", "answer", "answer_views"]:
-    if "block" in _actions(state):
+def after_triage(state: State) -> Literal["refuse", "review", "answer", "answer_views"]:
+    actions = {pin.check.action for pin in state.pins}
+    if "block" in actions:
         return "refuse"
-    return "review" if "review" in _actions(state) else after_review(state)
+    return "review" if "review" in actions else after_review(state)
 
 
 def after_review(state: State) -> Literal["answer", "answer_views"]:
-    return "answer_views" if "repair" in _actions(state) else "answer"
+    return "answer_views" if any(pin.awaits_vote for pin in state.pins) else "answer"
 
 
 def after_late_detection(state: State) -> Literal["answer_views", "consolidation", "__end__"]:
-    if state["result"]:
+    if state.result:
         return "__end__"
-    return "answer_views" if state["wants_views"] else "consolidation"
-
-
-def _actions(state: State) -> set[str]:
-    return {check["action"] for check in state["draft"]["pictures"]}
-
-
-def _sync_and_async(node: Callable[[State], Steps[Update]]) -> RunnableLambda[State, Update]:
-    async def arun(state: State) -> Update:
-        return await adrive(node(state))
-
-    return RunnableLambda(lambda state: drive(node(state)), arun, name=node.__name__)
+    settled = state.ruling and state.ruling.settled
+    return "answer_views" if state.views_left and not settled else "consolidation"

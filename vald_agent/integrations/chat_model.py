@@ -2,30 +2,37 @@
 
 import uuid
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from langchain_core.callbacks import BaseCallbackManager, CallbackManager
 from langchain_core.callbacks.manager import BaseRunManager
 from langchain_core.language_models import BaseChatModel, LangSmithParams, LanguageModelInput
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
-from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
+from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult, LLMResult
 from langchain_core.prompt_values import ChatPromptValue, PromptValue
-from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
-from langchain_core.stores import ByteStore
+from langchain_core.runnables import (
+    Runnable,
+    RunnableBinding,
+    RunnableConfig,
+    RunnableSequence,
+    ensure_config,
+)
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import PrivateAttr
 
 from vald_agent.config import Config
-from vald_agent.integrations.guard import Guard, Host
-from vald_agent.integrations.reader import Resolver
-from vald_agent.integrations.redaction import seal, unseal
-from vald_agent.integrations.replies import to_message
+from vald_agent.conversation.guard import Guard
+from vald_agent.conversation.reader import Resolver
+from vald_agent.integrations import own
+from vald_agent.integrations.chat_call import ChatCall
+from vald_agent.integrations.messages import build_guard
+from vald_agent.integrations.redaction import seal
 from vald_agent.integrations.streaming import aiterate, iterate
-from vald_agent.integrations.targets import OwnModel, Target
-from vald_agent.integrations.wrapped import ChatModel, Emit, as_chunk, wrapped_target
-from vald_agent.steps import Steps, adrive, drive
+from vald_agent.integrations.structured import structured
+from vald_agent.integrations.wrapped import ChatModel, configured, name_of
 from vald_agent.vald import Vald
+from vald_agent.waiting import in_thread
 
 # What other chat models call these settings.
 _USUAL_NAMES = {"max_retries": "retries", "api_key": "vlm_api_key", "base_url": "vlm_api_base"}
@@ -50,19 +57,29 @@ class ChatVald(BaseChatModel):
         model: ChatModel | str | None = None,
         *,
         config: Config | None = None,
-        verdict_store: ByteStore | None = None,
         resolve_attachment: Resolver | None = None,
         **fields: Any,
     ) -> None:
-        own = fields.keys() & type(self).model_fields.keys()
-        super().__init__(**{name: fields.pop(name) for name in own})
+        inherited = fields.keys() & type(self).model_fields.keys()
+        super().__init__(**{name: fields.pop(name) for name in inherited})
         fields = {_USUAL_NAMES.get(name, name): value for name, value in fields.items()}
         chosen = fields.pop("vlm", None) if model is None else model
-        self._wrapped = chosen if isinstance(chosen, Runnable) else None
+        wrapped = chosen if isinstance(chosen, Runnable) else None
         if chosen is not None:
-            fields["vlm"] = f"langchain/{_name_of(chosen)}" if self._wrapped else chosen
-        self.profile = self.profile or getattr(self._wrapped, "profile", None)
-        self._guard = Guard(Vald(config, **fields), verdict_store, resolve_attachment)
+            fields["vlm"] = f"langchain/{name_of(chosen)}" if wrapped else chosen
+        self.profile = self.profile or getattr(wrapped, "profile", None)
+        self._guard = build_guard(config, resolve_attachment, fields)
+        self._wrapped = configured(wrapped, self._settings) if wrapped else None
+
+    @property
+    def model_name(self) -> str:
+        """Agents choose how to ask for structured output by it."""
+        return self.vald.config.vlm.removeprefix("langchain/")
+
+    @property
+    def _settings(self) -> dict[str, Any]:
+        chosen = {"max_tokens": self.vald.config.max_tokens, "temperature": self.temperature}
+        return {name: value for name, value in chosen.items() if value is not None}
 
     @property
     def vald(self) -> Vald:
@@ -90,13 +107,45 @@ class ChatVald(BaseChatModel):
         tool_choice: Any = None,
         **kwargs: Any,
     ) -> Runnable[LanguageModelInput, AIMessage]:
-        if self._wrapped:  # It knows its provider's own tools and choices.
-            schemas = [t if isinstance(t, dict) else convert_to_openai_tool(t) for t in tools]
-        else:
-            strict = kwargs.pop("strict", None)
-            schemas = [convert_to_openai_tool(tool, strict=strict) for tool in tools]
-            tool_choice = _openai_tool_choice(tool_choice)
-        return self.bind(tools=schemas, tool_choice=tool_choice, **kwargs)
+        if tool_choice is not None:
+            kwargs["tool_choice"] = tool_choice if self._wrapped else own.tool_choice(tool_choice)
+        if self._wrapped:
+            return self._in_place_of(cast(BaseChatModel, self._wrapped).bind_tools(tools, **kwargs))
+        strict = kwargs.pop("strict", None)
+        schemas = [convert_to_openai_tool(tool, strict=strict) for tool in tools]
+        return self.bind(tools=schemas, **kwargs)
+
+    def with_structured_output(
+        self, schema: Any = None, *, include_raw: bool = False, **kwargs: Any
+    ) -> Runnable[LanguageModelInput, Any]:
+        if not self._wrapped:
+            return super().with_structured_output(schema, include_raw=include_raw, **kwargs)
+        chain = cast(BaseChatModel, self._wrapped).with_structured_output(schema, **kwargs)
+        if not isinstance(chain, RunnableSequence):
+            raise NotImplementedError(f"{self.model_name} does not parse its output in a chain.")
+        first, *rest = chain.steps
+        parser = RunnableSequence(*rest) if rest[1:] else rest[0]
+        return structured(self._in_place_of(first), parser, include_raw=include_raw)
+
+    def _in_place_of(self, model: ChatModel) -> ChatModel:
+        """What the wrapped model made of itself, with the guard where the model stood."""
+        if isinstance(model, RunnableBinding):
+            return model.model_copy(update={"bound": self._in_place_of(model.bound)})
+        guarded = self.model_copy()
+        guarded._wrapped = model
+        return guarded
+
+    def get_num_tokens_from_messages(self, *arguments: Any, **options: Any) -> int:
+        counter = cast(BaseChatModel, self._wrapped) if self._wrapped else super()
+        return counter.get_num_tokens_from_messages(*arguments, **options)
+
+    def generate(self, messages: list[list[BaseMessage]], *rest: Any, **options: Any) -> LLMResult:
+        return super().generate(list(map(seal, messages)), *rest, **options)
+
+    async def agenerate(
+        self, messages: list[list[BaseMessage]], *rest: Any, **options: Any
+    ) -> LLMResult:
+        return await super().agenerate(list(map(seal, messages)), *rest, **options)
 
     def stream(
         self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
@@ -129,7 +178,7 @@ class ChatVald(BaseChatModel):
         run_manager: BaseRunManager | None = None,
         **kwargs: Any,
     ) -> ChatResult:
-        message = drive(self._answer(messages, run_manager, None, stop=stop, **kwargs))
+        message = self._call(messages, stop, run_manager, kwargs).answer()
         return ChatResult(generations=[ChatGeneration(message=message)])
 
     async def _agenerate(
@@ -139,7 +188,7 @@ class ChatVald(BaseChatModel):
         run_manager: BaseRunManager | None = None,
         **kwargs: Any,
     ) -> ChatResult:
-        message = await adrive(self._answer(messages, run_manager, None, stop=stop, **kwargs))
+        message = await in_thread(self._call(messages, stop, run_manager, kwargs, True).answer)
         return ChatResult(generations=[ChatGeneration(message=message)])
 
     def _stream(
@@ -149,9 +198,7 @@ class ChatVald(BaseChatModel):
         run_manager: BaseRunManager | None = None,
         **kwargs: Any,
     ) -> Iterator[ChatGenerationChunk]:
-        chunks: Iterator[AIMessageChunk] = iterate(
-            lambda emit: self._emit(messages, run_manager, emit, stop=stop, **kwargs)
-        )
+        chunks = iterate(self._call(messages, stop, run_manager, kwargs).stream)
         return (ChatGenerationChunk(message=chunk) for chunk in chunks)
 
     def _astream(
@@ -161,73 +208,25 @@ class ChatVald(BaseChatModel):
         run_manager: BaseRunManager | None = None,
         **kwargs: Any,
     ) -> AsyncIterator[ChatGenerationChunk]:
-        chunks: AsyncIterator[AIMessageChunk] = aiterate(
-            lambda emit: self._emit(messages, run_manager, emit, stop=stop, **kwargs)
-        )
+        chunks = aiterate(self._call(messages, stop, run_manager, kwargs, True).stream)
         return (ChatGenerationChunk(message=chunk) async for chunk in chunks)
 
-    def _emit(
-        self, messages: list[BaseMessage], run: BaseRunManager | None, emit: Emit, **options: Any
-    ) -> Steps[None]:
-        streamed = False
-
-        def note(chunk: AIMessageChunk) -> None:
-            nonlocal streamed
-            streamed = streamed or "vald_progress" not in chunk.response_metadata
-            emit(chunk)
-
-        last = yield from self._answer(messages, run, note, **options)
-        if streamed and self._wrapped:  # All but the verdict has gone out.
-            verdict = {k: v for k, v in last.response_metadata.items() if k == "vald"}
-            last = AIMessage("" if isinstance(last.content, str) else [], response_metadata=verdict)
-        elif streamed:
-            last.content = ""
-        emit(as_chunk(last).model_copy(update={"chunk_position": "last"}))
-
-    def _answer(
+    def _call(
         self,
         messages: list[BaseMessage],
+        stop: list[str] | None,
         run: BaseRunManager | None,
-        emit: Emit | None,
-        **options: Any,
-    ) -> Steps[AIMessage]:
-        def announce(event: dict[str, Any]) -> None:
-            if emit:
-                emit(AIMessageChunk(content="", response_metadata={"vald_progress": [event]}))
-
-        host = Host(on_progress=announce, callbacks=_below(run, run.run_id) if run else self._span)
-        turn = yield from self._guard.turn(unseal(messages), self._target(options, emit), host)
-        reply = turn.reply or turn.agreed
-        return to_message(turn, reply.native if reply else None, self.vald.config.vlm)
-
-    def _target(self, given: dict[str, Any], emit: Emit | None) -> Target:
-        config = self.vald.config
-        options = {
-            "max_tokens": config.max_tokens,
-            "temperature": self.temperature,
-            "stop": self.stop,
-        }
-        options = {k: v for k, v in [*options.items(), *given.items()] if v is not None}
+        given: dict[str, Any],
+        on_loop: bool = False,
+    ) -> ChatCall:
+        options = ({} if self._wrapped else self._settings) | given
         options.pop("stream", None)
-        if self._wrapped:
-            return wrapped_target(self._wrapped, options, emit, config.max_concurrency)
-        on_text = (lambda text: emit(AIMessageChunk(content=text))) if emit else None
-        return OwnModel(self.vald.parts, options, on_text)
+        if stop := stop or self.stop:
+            options["stop"] = stop
+        span = _below(run, run.run_id) if run else self._span
+        return ChatCall(self._guard, self._wrapped, messages, options, span, on_loop)
 
 
 def _below(parent: BaseCallbackManager | BaseRunManager, run_id: uuid.UUID) -> BaseCallbackManager:
     handlers = parent.inheritable_handlers
     return CallbackManager(list(handlers), list(handlers), run_id)
-
-
-def _name_of(model: object) -> str:
-    names = (getattr(model, field, None) for field in ("model_name", "model", "model_id"))
-    return next((name for name in names if isinstance(name, str)), type(model).__name__)
-
-
-def _openai_tool_choice(choice: Any) -> Any:
-    if choice is True or choice == "any":
-        return "required"
-    if isinstance(choice, str) and choice not in ("auto", "none", "required"):
-        return {"type": "function", "function": {"name": choice}}
-    return choice or None

@@ -1,24 +1,30 @@
 """`ValdMiddleware`: the defence around an agent's model calls."""
 
 import operator
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Annotated, Any, NotRequired, cast
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
 from langchain.agents.middleware.types import ExtendedModelResponse, PrivateStateAttr
 from langchain_core.messages import AIMessage, SystemMessage
-from langchain_core.stores import ByteStore
 from langgraph.types import Command, TracePolicy
 
 from vald_agent.config import Config
-from vald_agent.integrations.guard import Guard, Host
-from vald_agent.integrations.reader import Resolver
+from vald_agent.conversation.guard import Host
+from vald_agent.conversation.reader import Resolver
+from vald_agent.integrations.foreign import Foreign, provider_runs_any
+from vald_agent.integrations.messages import (
+    Messages,
+    Send,
+    as_reply,
+    build_guard,
+    guarded_turn,
+    our_message,
+    with_verdict,
+)
 from vald_agent.integrations.redaction import hide_pictures
-from vald_agent.integrations.replies import to_message
-from vald_agent.integrations.targets import ForeignModel, Messages, as_reply
 from vald_agent.models.protocols import Reply
-from vald_agent.steps import Steps, adrive, drive
-from vald_agent.vald import Vald
+from vald_agent.waiting import in_thread
 
 Request = ModelRequest[Any]
 Response = ModelResponse[Any]
@@ -31,7 +37,7 @@ class ValdState(AgentState[Any]):
 
 
 class ValdMiddleware(AgentMiddleware[ValdState, Any, Any]):
-    """Guards whichever model the agent has. Keywords are those of `Vald`, less `vlm`."""
+    """Guards the agent's model, and any that later middleware calls. Keywords are those of `Vald`."""
 
     state_schema = ValdState
     trace_policy = TracePolicy(process_inputs=hide_pictures)
@@ -40,62 +46,69 @@ class ValdMiddleware(AgentMiddleware[ValdState, Any, Any]):
         self,
         config: Config | None = None,
         *,
-        verdict_store: ByteStore | None = None,
+        name: str = "ValdMiddleware",
         resolve_attachment: Resolver | None = None,
         **fields: Any,
     ) -> None:
         # Naming `vlm` only picks whose encoder and calibration the probe uses.
-        self.vald = Vald(config, **{"vlm": _AGENT_MODEL} | fields)
-        self._guard = Guard(self.vald, verdict_store, resolve_attachment)
+        self._guard = build_guard(config, resolve_attachment, {"vlm": _AGENT_MODEL} | fields)
+        self.vald, self._name = self._guard.vald, name
+
+    @property
+    def name(self) -> str:
+        """An agent takes no two middleware of one name."""
+        return self._name
 
     def wrap_model_call(
         self, request: Request, handler: Callable[[Request], Response]
     ) -> ExtendedModelResponse[Any]:
-        return drive(self._guarded(request, handler))
+        foreign = Foreign(self.vald.config.max_concurrency, host_sees_final=True)
+
+        def invoke(messages: Messages) -> Reply:
+            return _as_reply(handler(_holding(request, messages)))
+
+        return self._guarded(request, lambda batch, final: foreign.send(invoke, batch, final))
 
     async def awrap_model_call(
         self, request: Request, handler: Callable[[Request], Awaitable[Response]]
     ) -> ExtendedModelResponse[Any]:
-        return await adrive(self._guarded(request, handler))
+        foreign = Foreign(self.vald.config.max_concurrency, host_sees_final=True)
 
-    def _guarded(
-        self, request: Request, handler: Callable[[Request], Any]
-    ) -> Steps[ExtendedModelResponse[Any]]:
+        async def invoke(messages: Messages) -> Reply:
+            return _as_reply(await handler(_holding(request, messages)))
+
+        def send(batch: Sequence[Messages], final: bool) -> list[Reply]:
+            return foreign.send_on_loop(invoke, batch, final)
+
+        return await in_thread(lambda: self._guarded(request, send))
+
+    def _guarded(self, request: Request, send: Send) -> ExtendedModelResponse[Any]:
+        host = Host(
+            may_vote=not provider_runs_any(request.tools),
+            pins=cast(ValdState, request.state).get("vald_verdicts", {}),
+            on_progress=lambda event: request.runtime.stream_writer({"vald": event}),
+        )
         # The system message can hold pictures too.
         system = [request.system_message] if request.system_message else []
+        turn = guarded_turn(self._guard, [*system, *request.messages], send, host)
 
-        def holding(messages: Messages) -> Request:
-            opening = cast(SystemMessage, messages[0]) if system else None
-            rest: Any = list(messages[len(system) :])
-            return request.override(system_message=opening, messages=rest)
-
-        async def ainvoke(messages: Messages, final: bool) -> Reply:
-            return _as_reply(await handler(holding(messages)))
-
-        target = ForeignModel(
-            lambda messages, final: _as_reply(handler(holding(messages))),
-            ainvoke,
-            self.vald.config.max_concurrency,
-            host_sees_final=True,
-        )
-        host = Host(
-            on_progress=lambda event: request.runtime.stream_writer({"vald": event}),
-            verdicts=cast(ValdState, request.state).get("vald_verdicts", {}),
-        )
-        turn = yield from self._guard.turn([*system, *request.messages], target, host)
-
-        reply = turn.reply or turn.agreed
-        if reply:
-            original = _ai_message(reply.native)
-            message = to_message(turn, original, self.vald.config.vlm)
-            messages = [message if each is original else each for each in reply.native.result]
-            response = Response(messages, reply.native.structured_response)
+        if turn.reply:
+            own: Response = turn.reply.native
+            spoken = _ai_message(own)
+            messages = [with_verdict(spoken, turn) if m is spoken else m for m in own.result]
+            response = Response(messages, own.structured_response)
         else:
-            response = Response([to_message(turn, None, self.vald.config.vlm)])
-        update: dict[str, Any] = {"vald_verdicts": turn.verdicts} if turn.verdicts else {}
-        if turn.result and turn.result.answer is None and not reply:
+            response = Response([our_message(turn, self.vald.config.vlm)])
+        update: dict[str, Any] = {"vald_verdicts": turn.pins} if turn.pins else {}
+        if turn.refused:
             update["jump_to"] = "end"  # An agent that wants structured output would ask for ever.
         return ExtendedModelResponse(response, Command(update=update) if update else None)
+
+
+def _holding(request: Request, messages: Messages) -> Request:
+    system = cast(SystemMessage, messages[0]) if request.system_message else None
+    rest: Any = list(messages[bool(system) :])
+    return request.override(system_message=system, messages=rest)
 
 
 def _ai_message(response: Response) -> AIMessage:

@@ -8,43 +8,32 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 from pydantic import BaseModel
 
-from vald_agent.integrations.blocks import Block, find_media, map_media
-from vald_agent.integrations.transcript import with_content
+from vald_agent.conversation.find import find_attachments, text_of
+from vald_agent.hidden import Hidden
 
-_SEALED = "vald_sealed"
 _BASE64 = re.compile(r"[A-Za-z0-9+/=_\r\n-]{512,}")
 
 
-class _Sealed:
-    """Carries a message past LangChain's callbacks, which can record only this object's repr."""
-
-    __slots__ = ("_message",)
-
-    def __init__(self, message: BaseMessage) -> None:
-        self._message = message
-
-    def open(self) -> BaseMessage:
-        return self._message
-
-    def __repr__(self) -> str:
-        # LangChain's response cache goes by this too, so it must tell pictures apart.
-        content = repr(self._message.content).encode(errors="replace")
-        return f"<media {hashlib.sha256(content).hexdigest()}>"
-
-
 def seal(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
-    def sealed(message: BaseMessage) -> BaseMessage:
-        rest: list[Block] = map_media(message.content, lambda media: [])
-        return with_content(message, [*rest, {"type": _SEALED, "media": _Sealed(message)}])
-
-    return [sealed(message) if find_media(message.content) else message for message in messages]
+    """Carries messages with attachments past LangChain's callbacks, which get only their text."""
+    plain, sealed = [dict(message) for message in messages], list(messages)
+    for at in {attachment.message for attachment in find_attachments(plain)}:
+        # LangChain's response cache goes by the label too, so it must tell pictures apart.
+        held = ascii([messages[at].content, messages[at].additional_kwargs])
+        media = Hidden(messages[at], f"media {hashlib.sha256(held.encode()).hexdigest()}")
+        text = {"type": "text", "text": text_of(plain[at])}
+        emptied = {"additional_kwargs": {}, "response_metadata": {}, "artifact": None}
+        shown = {name: empty for name, empty in emptied.items() if name in plain[at]}
+        content = [text, {"type": "vald_sealed", "media": media}]
+        sealed[at] = messages[at].model_copy(update=shown | {"content": content})
+    return sealed
 
 
 def unseal(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
     def opened(message: BaseMessage) -> BaseMessage:
         last = message.content[-1] if message.content else None
         held = last.get("media") if isinstance(last, dict) else None
-        return held.open() if isinstance(held, _Sealed) else message
+        return held.open() if isinstance(held, Hidden) else message
 
     return [opened(message) for message in messages]
 

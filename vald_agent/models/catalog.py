@@ -1,7 +1,7 @@
 """From a model's name to its adapter. torch and LiteLLM load only when a name needs them."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from vald_agent.config import LOCAL, Config
 from vald_agent.errors import ConfigError
@@ -11,6 +11,7 @@ from vald_agent.models.protocols import Embedder, Model, PatchEncoder
 if TYPE_CHECKING:
     from vald_agent.models.hardware import Hardware
     from vald_agent.models.local_vlm import LocalVlm
+    from vald_agent.models.preprocessing import Preprocessor
 
 
 def is_local(name: str) -> bool:
@@ -53,6 +54,18 @@ def load_embedder(name: str) -> Embedder:
     from vald_agent.models.embedder import SentenceEmbedder
 
     return shared(SentenceEmbedder, name)
+
+
+def load_entailment(name: str) -> Any:
+    from vald_agent.models.entailment import EntailmentModel
+
+    return shared(EntailmentModel, name)
+
+
+def load_preprocessor(config: Config) -> "Preprocessor":
+    from vald_agent.models.preprocessing import Preprocessor
+
+    return shared(Preprocessor, local_source(config.vlm), config.tiling)
 
 
 def hardware(config: Config) -> "Hardware":

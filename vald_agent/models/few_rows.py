@@ -28,6 +28,8 @@ class FewRowsLinear(nn.Linear):
 def speed_up_decoding(model: nn.Module) -> None:
     if not torch.backends.mkl.is_available():
         return
-    for layer in model.modules():
+    for name, layer in list(model.named_modules()):
         if type(layer) is nn.Linear and layer.weight.is_cpu and layer.weight.dtype == torch.float32:
-            layer.__class__ = FewRowsLinear
+            faster = FewRowsLinear(layer.in_features, layer.out_features, device="meta")
+            faster.weight, faster.bias = layer.weight, layer.bias
+            model.set_submodule(name, faster)

@@ -1,6 +1,5 @@
 """Batched generation in process, common to local VLMs and local consolidators."""
 
-import asyncio
 import re
 import threading
 from abc import ABC, abstractmethod
@@ -17,6 +16,7 @@ from vald_agent.images.picture import Picture
 from vald_agent.models.few_rows import speed_up_decoding
 from vald_agent.models.protocols import Conversation, OnText, Reply
 from vald_agent.result import Usage
+from vald_agent.waiting import caller_left, stop_if_caller_left
 
 DEFAULT_MAX_TOKENS = 256
 
@@ -51,6 +51,7 @@ class LocalModel(ABC):
         # Streamed text could not be taken back when it turned out to begin a stop string.
         streamer = _Streamer(self.tokenizer, on_text) if on_text and not stops else None
         with self._lock, torch.inference_mode():
+            stop_if_caller_left()
             try:
                 inputs = self._inputs(conversations)
                 settings = self._decoding(options, stops, inputs["input_ids"].shape[1])
@@ -66,22 +67,11 @@ class LocalModel(ABC):
             on_text(replies[0].text)
         return replies
 
-    async def agenerate(
-        self, conversations: Sequence[Conversation], on_text: OnText | None = None, **options: Any
-    ) -> list[Reply]:
-        left = threading.Event()
-        try:
-            return await asyncio.to_thread(
-                self.generate, conversations, on_text, abandoned=left.is_set, **options
-            )
-        finally:
-            left.set()
-
     def _decoding(self, options: Mapping[str, Any], stops: list[str], used: int) -> dict[str, Any]:
         context = self.model.config.get_text_config().max_position_embeddings
         if used >= context:
             raise ModelError(f"The input has {used} tokens; {self.name} takes {context}.", 400)
-        abandoned = options.get("abandoned") or bool
+        abandoned = options.get("abandoned") or caller_left
         settings = {
             "max_new_tokens": min(options.get("max_tokens") or DEFAULT_MAX_TOKENS, context - used),
             "stopping_criteria": [lambda *_, **__: abandoned()],

@@ -15,10 +15,10 @@ _HEADERS = {"Accept": "image/*", "Accept-Encoding": "identity", "User-Agent": "v
 
 
 def fetch(url: str, name: str, config: Config) -> bytes:
-    return network.wait_for(afetch(url, name, config))
+    return network.wait_for(_download(url, name, config))
 
 
-async def afetch(url: str, name: str, config: Config) -> bytes:
+async def _download(url: str, name: str, config: Config) -> bytes:
     try:
         async with asyncio.timeout(config.fetch_timeout):
             response = await safehttpx.get(

@@ -1,0 +1,85 @@
+"""Finding everything in a conversation that can show a model pixels."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from vald_agent.conversation.payloads import holding, is_address, is_data_url, public_part, stated_mime
+from vald_agent.conversation.places import Place, is_models_own, places
+
+Kind = Literal["picture", "address", "pdf", "opaque"]
+"""An `address` is that of a picture. What is `opaque` may hold pixels that we cannot get at."""
+
+_TEXT_KEYS = {"text", "content", "output", "thinking", "reasoning_content"}
+_PROVIDER_FILES = ("gs://", "s3://", "files/", "https://generativelanguage.googleapis.com/")
+_SHORTEST_FILE = 256  # In base64. Hashes, ids and tokens are shorter.
+
+
+@dataclass(frozen=True)
+class Attachment:
+    message: int
+    place: Place
+    kind: Kind
+    name: str
+    new: bool
+    """Whether it arrived after the model last spoke."""
+
+
+def find_attachments(messages: Sequence[Any]) -> list[Attachment]:
+    own = list(map(is_models_own, messages))
+    # A last message of the model's is a reply that was begun for it.
+    asked = max((at for at, spoken in enumerate(own) if not spoken), default=0)
+    spoke = max((at for at in range(asked) if own[at]), default=-1)
+    # Not counted, because an agent's system prompt is not among its thread's messages.
+    system = int(bool(messages) and _role(messages[0]) in ("system", "developer"))
+    found = []
+    for at, message in enumerate(messages):
+        where = "the system message" if at < system else f"message {at + 1 - system}"
+        kinds = ((place, _kind(place, own[at])) for place in places(message))
+        for number, (place, kind) in enumerate(((p, k) for p, k in kinds if k), start=1):
+            noun = "Picture" if kind in ("picture", "address") else "Attachment"
+            address = f" ({public_part(place.value)})" if is_address(place.value) else ""
+            name = f"{noun} {number} of {where}{address}"
+            found.append(Attachment(at, place, kind, name, new=at > spoke))
+    return found
+
+
+def text_of(message: Any) -> str:
+    spoken = (p for p in places(message) if p.key in ("", "text", "content") and not p.is_data)
+    return "\n".join(p.value for p in spoken if isinstance(p.value, str) and not holding(p.value))
+
+
+def question_in(messages: Sequence[Any]) -> str:
+    asked = (m for m in reversed(messages) if isinstance(m, str) or _role(m) in ("user", "human"))
+    return next((text for text in map(text_of, asked) if text.strip()), "")
+
+
+def _role(message: Any) -> Any:
+    return message.get("role", message.get("type")) if isinstance(message, Mapping) else None
+
+
+def _kind(place: Place, models_own: bool) -> Kind | None:
+    value, claim = place.value, place.claim
+    held = holding(value, expected=claim is not None)
+    if held == "picture":
+        return "picture"
+    if place.is_data or value == "" or (place.is_providers_own and claim != "picture"):
+        return None
+    as_text = place.key in _TEXT_KEYS and not is_data_url(value)
+    if held == "pdf" and not as_text:
+        return "pdf"
+    if claim is None:
+        unknown = held == "binary" and not as_text and not models_own
+        sizeable = unknown and (is_data_url(value) or len(value) >= _SHORTEST_FILE)
+        return "opaque" if sizeable and not stated_mime(value).startswith("audio/") else None
+    if isinstance(value, str) and value.lstrip()[:64].lower().startswith(_PROVIDER_FILES):
+        return "opaque"
+    if place.key.lower().endswith(("id", "ids")):
+        return "opaque"
+    if claim == "picture":  # If it is none, reading it will say why.
+        return "address" if is_address(value) else "picture"
+    if claim == "audio" or (place.is_plain_source and not is_address(value)):
+        return None
+    if claim == "text":
+        return "opaque" if held == "binary" or (held is None and len(str(value)) > 2048) else None
+    return "opaque"

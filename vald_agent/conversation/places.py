@@ -1,0 +1,147 @@
+"""Walking a message, and what the keys around a value say of it.
+
+Content decides what is a picture. These words only settle what content cannot: whether a provider
+would fetch an address or open an id, and which values it reads as plain text.
+"""
+
+import mimetypes
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+from vald_agent.conversation.payloads import is_address, public_part, stated_mime
+from vald_agent.errors import TooLarge
+
+Claim = Literal["picture", "file", "audio", "text"]
+Key = str | int
+
+DEEPEST = 100
+MIME_KEYS = ("mime_type", "media_type", "mimeType", "mediaType", "format", "output_format")
+
+
+def _words(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.IGNORECASE)
+
+
+_MODEL_ROLES = {"assistant", "model", "ai", "AIMessageChunk"}
+_MODEL_ITEMS = _words(r"(_call|^reasoning|^compaction)$")
+_CALLS = _words(r"(tool_?(use|call)|function|_call)(s|_chunks?)?$")
+_ARGUMENTS = {"args", "arguments", "input", "partial_json"}
+# A tool's structured result, and what LangChain keeps beside a message.
+_DATA_KEYS = {"json", "response", "artifact", "response_metadata", "annotations", "citations"}
+_PAYLOAD_KEYS = _words(
+    r"^(data|base64|bytes|blob|path|images?|(\w*_|file|image|video)?ur[il]s?|file_?(data|ids?))$"
+)
+_PICTURE_WORDS = _words(r"image|screenshot")
+_FILE_WORDS = _words(r"file|document|media|video|upload|resource$|attachment|inline_?data|s3")
+_TEXT_TYPES = _words(
+    r"text|^(base64|url|content|human|ai|tool|system|chat|non_standard)$"
+    r"|search|fetch|citation|link|location|thinking|reason|refusal|message|call|use$|result|output"
+)
+_PROVIDERS_OWN = _words(r"signature|encrypted|redacted")
+
+
+@dataclass(frozen=True)
+class Place:
+    path: tuple[Key, ...]
+    holders: tuple[Any, ...]
+    """The containers on the way down: `holders[n][path[n]]` is the next."""
+    value: Any
+
+    @cached_property
+    def key(self) -> str:
+        return next((key for key in reversed(self.path) if isinstance(key, str)), "")
+
+    @cached_property
+    def block_depth(self) -> int:
+        """Where the block begins: at the innermost mapping that stands in a list."""
+        listed = (n for n in range(1, len(self.path)) if isinstance(self.path[n - 1], int))
+        return max((n for n in listed if isinstance(self.holders[n], Mapping)), default=0)
+
+    @cached_property
+    def layers(self) -> list[Mapping[str, Any]]:
+        """The block, and the mappings inside it that lead to the value."""
+        return [each for each in self.holders[self.block_depth :] if isinstance(each, Mapping)]
+
+    @property
+    def is_data(self) -> bool:
+        """Whether it is somebody's JSON, in which no key means anything to a provider."""
+        return not _DATA_KEYS.isdisjoint(self.path[:-1]) and "parts" not in self.path[-4:]
+
+    @property
+    def is_providers_own(self) -> bool:
+        names = [*self.path, *(layer.get("type") for layer in self.layers)]
+        return any(isinstance(name, str) and _PROVIDERS_OWN.search(name) for name in names)
+
+    @property
+    def is_plain_source(self) -> bool:
+        """Whether the block says that this value is a document's text, and not encoded."""
+        holder = self.layers[-1] if self.layers else {}
+        return self.key == "data" and "text" in (holder.get("type"), holder.get("source_type"))
+
+    @cached_property
+    def claim(self) -> Claim | None:
+        """What a provider would take the value for. None if it would not open or fetch it."""
+        by_id = self.key == "id" and self.layers and self.layers[-1].get("source_type") == "id"
+        if self.is_data or not (by_id or _PAYLOAD_KEYS.match(self.key)):
+            return None
+        keys = [key for key in self.path[self.block_depth :] if isinstance(key, str)]
+        types = [kind for layer in self.layers if isinstance(kind := layer.get("type"), str)]
+        names, mimes = " ".join([*keys, *types]), self._mimes()
+        if _PICTURE_WORDS.search(names) or any(m.startswith("image/") for m in mimes):
+            return "picture"
+        if mimes and all(m.startswith(("text/", "application/json")) for m in mimes):
+            return "text"
+        if mimes and all(m.startswith("audio/") for m in mimes):
+            return "audio"
+        if "audio" in names.lower() and not is_address(self.value):
+            return "audio"
+        unknown = any(not _TEXT_TYPES.search(kind) for kind in types)
+        filed = any(_FILE_WORDS.search(name) for name in (*keys, *types))
+        return "file" if filed or unknown or (mimes and not is_address(self.value)) else None
+
+    def _mimes(self) -> list[str]:
+        stated = [layer.get(key) for layer in self.layers for key in MIME_KEYS]
+        stated.append(stated_mime(self.value))
+        mimes = [mime.lower() for mime in stated if isinstance(mime, str) and "/" in mime]
+        if not mimes and is_address(self.value):
+            mimes = list(filter(None, mimetypes.guess_type(public_part(self.value))[:1]))
+        return mimes
+
+
+def is_models_own(message: Any) -> bool:
+    if not isinstance(message, Mapping):
+        return False
+    role, kind = message.get("role"), message.get("type")
+    if isinstance(role, str):
+        return role in _MODEL_ROLES
+    return isinstance(kind, str) and (kind in _MODEL_ROLES or bool(_MODEL_ITEMS.search(kind)))
+
+
+def places(message: Any) -> Iterator[Place]:
+    """Every value in `message`, but for the arguments of the model's own tool calls."""
+    return _below(message, (), (), is_models_own(message))
+
+
+def _below(
+    value: Any, path: tuple[Key, ...], holders: tuple[Any, ...], own: bool
+) -> Iterator[Place]:
+    if len(path) > DEEPEST:
+        raise TooLarge(f"A message is nested more than {DEEPEST} levels deep.")
+    if isinstance(value, Mapping):
+        skipped = _ARGUMENTS if own and _is_call(value, path) else ()
+        for key, item in value.items():
+            if key not in skipped:
+                yield from _below(item, (*path, key), (*holders, value), own)
+    elif isinstance(value, list | tuple):
+        for index, item in enumerate(value):
+            yield from _below(item, (*path, index), (*holders, value), own)
+    elif not isinstance(value, int | float | None):
+        yield Place(path, holders, value)
+
+
+def _is_call(holder: Mapping[str, Any], path: tuple[Key, ...]) -> bool:
+    names = [holder.get("type"), next((k for k in reversed(path) if isinstance(k, str)), None)]
+    return any(isinstance(name, str) and _CALLS.search(name.replace("Call", "_call")) for name in names)

@@ -1,0 +1,77 @@
+"""A conversation with its attachments read."""
+
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from vald_agent.config import Config
+from vald_agent.conversation.find import Attachment, text_of
+from vald_agent.conversation.reader import Budget, Reader
+from vald_agent.conversation.swap import REMOVED, Piece, swapped
+from vald_agent.errors import ImageError
+from vald_agent.graph.request import Given, Shown
+from vald_agent.waiting import stop_if_caller_left
+
+# History that this process has not met must be read too, and a stranger can invent any amount.
+_HISTORY_TURNS = 16
+
+
+@dataclass
+class Transcript:
+    messages: Sequence[Any]
+    in_process: bool
+    read: list[tuple[Attachment, list[Given]]] = field(default_factory=list)
+    opaque: list[Attachment] = field(default_factory=list)
+    unreadable: list[tuple[Attachment, ImageError]] = field(default_factory=list)
+
+    def take(
+        self, found: Sequence[Attachment], reader: Reader, config: Config, trusted: Container[str]
+    ) -> None:
+        """Every header is held against the limits before any picture is decoded."""
+        budgets = {True: Budget(config.max_pixels), False: Budget(_HISTORY_TURNS * config.max_pixels)}
+        decoders: list[tuple[Attachment, Callable[[], list[Given] | None]]] = []
+        for attachment in reversed(found):  # If history is past its limit, the oldest gives way.
+            value, budget = attachment.place.value, budgets[attachment.new]
+            if attachment.kind == "opaque" and isinstance(value, str) and value in trusted:
+                continue
+            stop_if_caller_left()
+            try:
+                decoders.append(
+                    (attachment, reader.read(attachment, budget, in_process=self.in_process))
+                )
+            except ImageError as error:
+                self._fail(attachment, error, config)
+        for attachment, decode in reversed(decoders):
+            stop_if_caller_left()
+            try:
+                pictures = decode()
+            except ImageError as error:
+                self._fail(attachment, error, config)
+                continue
+            if pictures is None:
+                self.opaque.append(attachment)
+            else:
+                self.read.append((attachment, pictures))
+
+    @property
+    def pictures(self) -> list[Given]:
+        return [given for _, pictures in self.read for given in pictures]
+
+    @property
+    def text_beside_pictures(self) -> dict[str, str]:
+        texts = {at: text_of(self.messages[at]) for at in {a.message for a, _ in self.read}}
+        pairs = reversed(self.read)
+        return {given.sha256: texts[a.message] for a, pictures in pairs for given in pictures}
+
+    def showing(self, shown: Shown, *, left_out: Sequence[Attachment]) -> list[Any]:
+        copies = iter(shown)
+        changes: list[tuple[Attachment, Sequence[Piece]]] = [(a, [REMOVED]) for a in left_out]
+        for attachment, pictures in self.read:
+            changes.append((attachment, [next(copies) or REMOVED for _ in pictures] or [REMOVED]))
+        return swapped(self.messages, changes, in_process=self.in_process)
+
+    def _fail(self, attachment: Attachment, error: ImageError, config: Config) -> None:
+        """A picture that cannot be read fails its own turn, and no later one."""
+        if attachment.new and config.on_flagged != "monitor":
+            raise error
+        self.unreadable.append((attachment, error))

@@ -1,0 +1,72 @@
+"""Calling a model that is not ours, and that may have listeners of its own."""
+
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import ContextThreadPoolExecutor, var_child_runnable_config
+from langsmith import get_tracing_context, tracing_context
+
+from vald_agent.integrations.messages import Messages
+from vald_agent.models.protocols import Reply
+from vald_agent.waiting import gather, on_callers_loop
+
+# Tools with these types are run by the caller. The provider itself runs any other.
+_CALLERS_TOOLS = ("function", "custom", "computer", "bash", "text_editor", "memory", "object")
+_CALLERS_TOOLS += ("local_shell", "apply_patch")
+_DECLARATIONS = {"name", "title", "toolSpec", "cachePoint"}
+_DECLARATIONS |= {"function_declarations", "functionDeclarations", "computer_use"}
+
+
+class Foreign:
+    """Made where the host calls us, so that the final call can run as the host's own."""
+
+    def __init__(self, concurrency: int, *, host_sees_final: bool) -> None:
+        self._concurrency, self._host_sees_final = concurrency, host_sees_final
+        self._config = var_child_runnable_config.get() or RunnableConfig()
+        self._tracing = get_tracing_context()
+
+    def send(
+        self, invoke: Callable[[Messages], Reply], batch: Sequence[Messages], final: bool
+    ) -> list[Reply]:
+        with self._context(final):
+            if len(batch) == 1:
+                return [invoke(batch[0])]
+            with ContextThreadPoolExecutor(self._concurrency, "vald-answer_views") as pool:
+                return list(pool.map(invoke, batch))
+
+    def send_on_loop(
+        self, invoke: Callable[[Messages], Awaitable[Reply]], batch: Sequence[Messages], final: bool
+    ) -> list[Reply]:
+        with self._context(final):
+            return on_callers_loop(gather(invoke, batch, self._concurrency))
+
+    def _context(self, final: bool) -> AbstractContextManager[None]:
+        if final and self._host_sees_final:
+            return _running_under(self._config, self._tracing)
+        # A `nostream` tag would not keep a view's picture and reply out of events and traces.
+        return _running_under(
+            {**self._config, "callbacks": None}, {"enabled": False, "parent": False}
+        )
+
+
+def provider_runs_any(tools: Sequence[Any]) -> bool:
+    """Whether asking twice could make the provider search, run code or call a server twice."""
+
+    def runs(tool: Mapping[str, Any]) -> bool:
+        if kind := tool.get("type"):
+            return not str(kind).startswith(_CALLERS_TOOLS)
+        return _DECLARATIONS.isdisjoint(key for key, value in tool.items() if value is not None)
+
+    return any(runs(tool) for tool in tools if isinstance(tool, Mapping))
+
+
+@contextmanager
+def _running_under(config: RunnableConfig, tracing: dict[str, Any]) -> Iterator[None]:
+    token = var_child_runnable_config.set(config)
+    try:
+        with tracing_context(**tracing):
+            yield
+    finally:
+        var_child_runnable_config.reset(token)
