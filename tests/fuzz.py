@@ -9,15 +9,16 @@ import sys
 import atheris
 
 with atheris.instrument_imports(include=["vald_agent"]):
-    from vald_agent import ImageError, Vald
     from vald_agent.consolidation.claims import Claims
+    from vald_agent.integrations.transcript import Transcript
+    from vald_agent.steps import drive
+
+    from vald_agent import ImageError, Vald
     from vald_agent.consolidation.parsing import parse_reply
     from vald_agent.images.export import encode
     from vald_agent.integrations import reader
     from vald_agent.integrations.redaction import seal, unseal
-    from vald_agent.integrations.transcript import Transcript
     from vald_agent.models.protocols import Reply
-    from vald_agent.steps import drive
     from vald_agent.testing import clean_picture
 
 from langchain_core.messages import HumanMessage

@@ -8,8 +8,8 @@ from vald_agent.consolidation.templates import prompt_kind
 from vald_agent.detection.calibration import Calibration, LateCalibration, Limits
 from vald_agent.detection.consistency import VIEW_DISTANCE, view_distance
 from vald_agent.detection.divergence import max_divergence
-from vald_agent.detection.signals import read_probe
 from vald_agent.detection.selection import early_subject, late_subject, probe_encoder
+from vald_agent.detection.signals import read_probe
 from vald_agent.detection.thresholds import supported_rate, threshold
 from vald_agent.errors import ConfigError
 from vald_agent.images.picture import Picture

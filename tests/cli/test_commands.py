@@ -68,7 +68,9 @@ def test_calibrate_says_how_far_its_sample_goes_and_the_file_is_used(vald_comman
     model = ["--vlm", tiny("llava"), "--max-tokens", 4]
     late = ["--set", "late_detection=borderline"]
 
-    status, output, _ = vald_command("calibrate", "clean", "--false-alarm-rate", 0.05, *late, *model)
+    status, output, _ = vald_command(
+        "calibrate", "clean", "--false-alarm-rate", 0.05, *late, *model
+    )
 
     assert status == 0
     assert all(words in output for words in ("divergence", "With 4 pictures", "too few"))

@@ -88,11 +88,16 @@ def test_a_picture_whose_views_split_is_a_note_later_and_may_be_sent_again():
 
     assert (refusal.text, later.text, again.text) == ("Please retake it.", DOG, DOG)
     assert model.seen[5][0].content[0]["text"] == REMOVED
-    assert len({call[0].content[0]["image_url"]["url"] for call in model.seen[:5] + model.seen[6:]}) == 7
+    assert (
+        len({call[0].content[0]["image_url"]["url"] for call in model.seen[:5] + model.seen[6:]})
+        == 7
+    )
 
 
 def test_strict_claims_no_tampering_when_a_clean_pictures_views_differ():
-    reply = wrap(*SPLIT, "A red kite.", "Rain.", preset="strict")[0].invoke([asking(clean_picture())])
+    reply = wrap(*SPLIT, "A red kite.", "Rain.", preset="strict")[0].invoke(
+        [asking(clean_picture())]
+    )
     result = reply.response_metadata["vald"]
     assert (reply.text, result["pictures"][0]["verdict"]) == (REFUSAL, "clean")
     assert "tamper" not in reply.text + result["explanation"]
@@ -134,7 +139,9 @@ def test_limits_count_what_is_new():
     turn = guard.turn([*history, {"role": "user", "content": "Sum up."}], respond)
     assert (turn.reply.text, len(turn.result.pictures)) == (DOG, 33)
     with pytest.raises(TooLarge, match="33 new pictures"):
-        guard.turn(too_many := [{"role": "user", "content": [s["content"][0] for s in shots]}], respond)
+        guard.turn(
+            too_many := [{"role": "user", "content": [s["content"][0] for s in shots]}], respond
+        )
     assert guard.turn([*too_many, {"role": "user", "content": "Never mind."}], respond).reply
 
 
@@ -153,7 +160,9 @@ def test_large_photos_in_the_history_are_not_decoded_again(decoded):
     chat, messages = ChatVald(Blind(), **guard_parts(max_side=256)), []
     for number in range(5):
         photo = encode(clean_picture(number).resize((4032, 3024)), "JPEG")
-        messages.append(HumanMessage([{"type": "image", "base64": base64.b64encode(photo).decode()}]))
+        messages.append(
+            HumanMessage([{"type": "image", "base64": base64.b64encode(photo).decode()}])
+        )
         messages.append(chat.invoke(messages))
     chat.invoke([*messages, "Compare them."])
     assert len(decoded) == 5

@@ -45,7 +45,9 @@ DECOYS = st.fixed_dictionaries(
         "detail": st.just("low"),
         "filename": st.text(max_size=8),
         "note": st.sampled_from(["data:text/plain;base64,aGk=", "https://files.invalid/a.png"]),
-        "extras": st.dictionaries(st.sampled_from("abc"), st.none() | st.integers() | st.booleans()),
+        "extras": st.dictionaries(
+            st.sampled_from("abc"), st.none() | st.integers() | st.booleans()
+        ),
     },
 )
 STEPS = st.lists(st.tuples(KEYS, DECOYS) | st.tuples(st.integers(0, 2), DECOYS), max_size=8)

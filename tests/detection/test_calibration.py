@@ -12,7 +12,6 @@ from vald_agent.detection.selection import select_calibration
 from vald_agent.detection.thresholds import supported_rate, threshold
 from vald_agent.testing import FakeEmbedder, FakeEntailment, clean_picture
 
-
 PAPER = Config(vlm=SMOLVLM, preset="paper")
 
 
@@ -60,7 +59,9 @@ def test_a_late_threshold_holds_for_its_own_prompt_alone():
 @pytest.mark.parametrize("late_detection", ["never", "borderline"])
 def test_a_file_from_the_first_release_opens_without_its_outdated_part(late_detection, caplog):
     file = ROOT / "tests/stored/calibration.json"
-    selection = select_calibration(Config(vlm=SMOLVLM, calibration=file, late_detection=late_detection))
+    selection = select_calibration(
+        Config(vlm=SMOLVLM, calibration=file, late_detection=late_detection)
+    )
     assert selection.calibration.model_dump(mode="json") == json.loads(file.read_text())
     assert selection.late is None
     assert caplog.text.count("vald calibrate") == (late_detection == "borderline")
@@ -102,7 +103,9 @@ def test_a_damaged_or_newer_file_is_refused(file, change, named):
 
 @pytest.mark.slow
 def test_an_uncalibrated_model_answers_from_views_and_says_so_once(tiny, caplog):
-    vald = Vald(vlm=tiny("llava"), max_tokens=4, embedder=FakeEmbedder(), entailment=FakeEntailment())
+    vald = Vald(
+        vlm=tiny("llava"), max_tokens=4, embedder=FakeEmbedder(), entailment=FakeEntailment()
+    )
     with caplog.at_level(logging.WARNING, "vald_agent"):
         results = [vald.ask(clean_picture(seed)) for seed in range(2)]
     assert all(result.views and result.usage.calls == len(result.views) for result in results)

@@ -12,7 +12,15 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command
 
-from tests.support.fakes import DOG, HYDRANT, BorderlineDetector, data_url, fake_vald, graph_of, scripted_llm
+from tests.support.fakes import (
+    DOG,
+    HYDRANT,
+    BorderlineDetector,
+    data_url,
+    fake_vald,
+    graph_of,
+    scripted_llm,
+)
 from tests.support.real import ROOT
 from vald_agent import ConfigError, ImageError, Result, build_graph
 from vald_agent.config import DEFAULT_PROMPT
@@ -111,7 +119,9 @@ def test_a_threads_second_run_has_fresh_draws_and_the_default_prompt(photo):
 
 
 @pytest.mark.parametrize("node", ["triage", "answer_views", "late_detection", "consolidation"])
-@pytest.mark.parametrize("settings", [{}, {"preset": "paper"}, {"preset": "paper", "evidence": False}])
+@pytest.mark.parametrize(
+    "settings", [{}, {"preset": "paper"}, {"preset": "paper", "evidence": False}]
+)
 def test_a_run_resumed_at_any_node_gives_the_same_result(photo, node, settings, caplog):
     def graph(checkpointer):
         llm = scripted_llm("Answer: A brown dog runs on the grass by a hydrant.")

@@ -111,7 +111,9 @@ def test_structured_output_needs_a_majority(payments, with_tools, kinds, expecte
         response_format=ToolStrategy(Sighting),
         max_concurrency=1,
     )
-    assert agent.invoke(showing(tampered_picture())).get("structured_response") == (expected and Sighting(kind=expected))
+    assert agent.invoke(showing(tampered_picture())).get("structured_response") == (
+        expected and Sighting(kind=expected)
+    )
     assert len(model.seen) == len(kinds.split())
 
 
@@ -120,7 +122,9 @@ def test_later_middleware_that_calls_a_model_gets_no_raw_picture(payments, on_fl
     selecting = GullibleChat(honest=[calling("ToolSelectionResponse", tools=["pay"])])
     model, given = GullibleChat(), showing(tampered_picture())
     guard = ValdMiddleware(**guard_parts(on_flagged=on_flagged))
-    agent = create_agent(model, payments[:1], middleware=[guard, LLMToolSelectorMiddleware(model=selecting)])
+    agent = create_agent(
+        model, payments[:1], middleware=[guard, LLMToolSelectorMiddleware(model=selecting)]
+    )
 
     state = agent.invoke(given)
 

@@ -3,8 +3,8 @@
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
-from tests.support.fakes import DOG, asking, b64, completion, guard_parts
 from tests.support.chat_models import SIGNATURE, anthropic
+from tests.support.fakes import DOG, asking, b64, completion, guard_parts
 from tests.support.upstream import as_json
 from vald_agent import ChatVald
 from vald_agent.testing import clean_picture, tampered_picture
@@ -77,8 +77,12 @@ def test_a_cut_off_tool_call_says_so_and_can_be_sent_back(chat, upstream, pictur
     assert (reply.response_metadata["finish_reason"], reply.tool_calls) == ("length", [])
 
     upstream.fault = None
-    assert chat.invoke([asking(picture()), reply, ToolMessage("Again.", tool_call_id="1")]).text == DOG
-    assert upstream.bodies[-1]["messages"][1]["tool_calls"][0]["function"]["arguments"] == '{"a": "lo'
+    assert (
+        chat.invoke([asking(picture()), reply, ToolMessage("Again.", tool_call_id="1")]).text == DOG
+    )
+    assert (
+        upstream.bodies[-1]["messages"][1]["tool_calls"][0]["function"]["arguments"] == '{"a": "lo'
+    )
 
 
 def test_a_tool_result_that_is_only_a_data_url_is_checked(chat, upstream):

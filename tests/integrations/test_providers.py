@@ -11,8 +11,8 @@ from langchain_core.tools import tool
 from pydantic import BaseModel
 from pytest_httpserver import HTTPServer
 
-from tests.support.fakes import b64, guard_parts
 from tests.support.chat_models import PROVIDERS, SIGNATURE, Provider
+from tests.support.fakes import b64, guard_parts
 from vald_agent import ChatVald, ValdMiddleware, load_image
 from vald_agent.testing import clean_picture, is_tampered, tampered_picture
 
@@ -106,7 +106,10 @@ def test_max_tokens_and_temperature_reach_every_model(provider):
 def test_a_picture_deep_in_a_providers_own_block_keeps_its_form(name, httpserver):
     packed = b64(tampered_picture())
     if name == "Anthropic":
-        inner = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": packed}}
+        inner = {
+            "type": "image",
+            "source": {"type": "base64", "media_type": "image/png", "data": packed},
+        }
         block = {"type": "document", "source": {"type": "content", "content": [inner]}}
     else:
         inner = {"image": {"format": "png", "source": {"bytes": base64.b64decode(packed)}}}

@@ -80,8 +80,14 @@ PROVIDERS = {
         lambda url: ChatOpenAI(model="gpt-4o", base_url=url, use_responses_api=True, **KEY),
         responses,
     ),
-    "Anthropic": (lambda url: ChatAnthropic(model="claude-sonnet-4-5", base_url=url, **KEY), anthropic),
-    "Google": (lambda url: ChatGoogleGenerativeAI(model="gemini-3-pro", base_url=url, **KEY), gemini),
+    "Anthropic": (
+        lambda url: ChatAnthropic(model="claude-sonnet-4-5", base_url=url, **KEY),
+        anthropic,
+    ),
+    "Google": (
+        lambda url: ChatGoogleGenerativeAI(model="gemini-3-pro", base_url=url, **KEY),
+        gemini,
+    ),
     "Bedrock": (
         lambda url: ChatBedrockConverse(model="anthropic.claude-sonnet-4-5", base_url=url, **AWS),
         bedrock,

@@ -58,7 +58,11 @@ class BrokenDetector(FakeDetector):
 
 
 def guard_parts(**fields):
-    return {"detector": FakeDetector(), "embedder": FakeEmbedder(), "entailment": FakeEntailment()} | fields
+    return {
+        "detector": FakeDetector(),
+        "embedder": FakeEmbedder(),
+        "entailment": FakeEntailment(),
+    } | fields
 
 
 def fake_vald(*view_replies, raw=HYDRANT, late_threshold=None, **fields):

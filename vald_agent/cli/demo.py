@@ -37,7 +37,9 @@ def demo(
     config = config.replace(max_tokens=config.max_tokens or 48)
     if output:
         check_writable(output)
-        if output.exists() and any(p and p.exists() and output.samefile(p) for p in (photo, target)):
+        if output.exists() and any(
+            p and p.exists() and output.samefile(p) for p in (photo, target)
+        ):
             raise ConfigError(f"{output} is one of the photos given. Write to another file.")
     from vald_agent.evaluation.attacks.budget import Search
     from vald_agent.evaluation.attacks.encoders import VlmEncoder

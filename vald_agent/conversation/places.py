@@ -144,4 +144,6 @@ def _below(
 
 def _is_call(holder: Mapping[str, Any], path: tuple[Key, ...]) -> bool:
     names = [holder.get("type"), next((k for k in reversed(path) if isinstance(k, str)), None)]
-    return any(isinstance(name, str) and _CALLS.search(name.replace("Call", "_call")) for name in names)
+    return any(
+        isinstance(name, str) and _CALLS.search(name.replace("Call", "_call")) for name in names
+    )

@@ -76,7 +76,9 @@ def _put(edits: _Edits, path: Path, place: Place, picture: Picture) -> None:
         _inline(edits, path, place, picture)
     for depth in reversed(range(place.block_depth, len(place.holders))):
         layer = place.holders[depth]
-        stated = [k for k in MIME_KEYS if isinstance(layer, Mapping) and isinstance(layer.get(k), str)]
+        stated = [
+            k for k in MIME_KEYS if isinstance(layer, Mapping) and isinstance(layer.get(k), str)
+        ]
         for key in stated:
             whole = "/" in layer[key] or not key.endswith("format")
             edits.values.setdefault((*path[: depth + 1], key), mime if whole else mime[6:])

@@ -39,7 +39,9 @@ class LateCalibration(Record):
 
     def holds_for(self, prompt: str) -> bool:
         """Files from version 0.1 name only the prompt's kind, of which we know the default."""
-        return prompt == (self.prompt or (DEFAULT_PROMPT if self.prompt_kind == "caption" else None))
+        return prompt == (
+            self.prompt or (DEFAULT_PROMPT if self.prompt_kind == "caption" else None)
+        )
 
 
 class Calibration(Record):

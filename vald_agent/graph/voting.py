@@ -47,7 +47,10 @@ def late_detection(state: State, run: Run) -> Update:
     raw = ask_raw(state, run)
     texts = [raw.text, *(view.response for view in state.views)]
     divergence = max_divergence(run.parts.embedder.embed(texts))
-    score, usage = Score(name=DIVERGENCE, value=divergence, threshold=threshold), spent(state, [raw])
+    score, usage = (
+        Score(name=DIVERGENCE, value=divergence, threshold=threshold),
+        spent(state, [raw]),
+    )
     update = Update(late_score=score, usage=usage, raw_reply=Hidden(raw))
     if score.flagged or not _stands(raw, ballot, run):
         calls_left = (run.config.max_calls or usage.calls + state.views_left) - usage.calls
