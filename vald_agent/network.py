@@ -11,8 +11,10 @@ import os
 import threading
 from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from typing import Any, TypeVar
+
+from vald_agent.waiting import result_of
 
 T = TypeVar("T")
 
@@ -33,15 +35,14 @@ def ending_at(moment: float) -> Iterator[None]:
 
 
 def wait_for(work: Coroutine[Any, Any, T]) -> T:
-    running = asyncio.run_coroutine_threadsafe(work, _loop())
-    try:
-        return running.result()
-    finally:
-        running.cancel()
+    """`work` sees no context variable but the deadline.
 
-
-async def await_for(work: Coroutine[Any, Any, T]) -> T:
-    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, _loop()))
+    Timers, even cancelled ones, and pooled connections keep the context that they were made in.
+    The caller's would keep its whole request, pictures and all.
+    """
+    bare = Context()
+    bare.run(deadline.set, deadline.get())
+    return result_of(bare.run(asyncio.run_coroutine_threadsafe, work, _loop()))
 
 
 def _loop() -> asyncio.AbstractEventLoop:

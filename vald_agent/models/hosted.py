@@ -5,10 +5,10 @@ import json
 import os
 import re
 import time
-from collections.abc import Sequence
-from contextlib import aclosing
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import openai
 from pydantic import SecretStr
 from tenacity import (
     AsyncRetrying,
@@ -21,23 +21,18 @@ from tenacity import (
 
 from vald_agent import network
 from vald_agent.config import LOCAL, Config
-from vald_agent.errors import ConfigError, ModelError, one_line
+from vald_agent.errors import ConfigError, ModelError
 from vald_agent.images.picture import Picture
+from vald_agent.models.completions import parse_arguments, read_completion
+from vald_agent.models.hosted_errors import model_error
+from vald_agent.models.hosted_stream import Listener, OnChunk, as_plain
+from vald_agent.models.lite import litellm
 from vald_agent.models.protocols import Conversation, OnText, Reply
-from vald_agent.result import Usage
-from vald_agent.steps import gather
-
-# Otherwise, importing LiteLLM fetches files from the internet and loads any `.env` it finds.
-os.environ.setdefault("LITELLM_OFFLINE_MODE", "true")
-os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
-os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
-
-import litellm
-import openai
-
-litellm.suppress_debug_info = True
+from vald_agent.waiting import gather
 
 _TRANSIENT_STATUSES = {408, 429, 500, 502, 503, 504, 529}
+# Many clients always send these, and LiteLLM refuses them for a provider that has no such setting.
+_NEUTRAL = {"presence_penalty": 0, "frequency_penalty": 0, "logit_bias": {}}
 _backoff = wait_random_exponential(multiplier=0.5, max=8)
 
 
@@ -47,79 +42,84 @@ class HostedModel:
     ) -> None:
         self.name, self._api_base, self._api_key, self._config = name, api_base, api_key, config
         try:
-            self._provider = litellm.get_llm_provider(name, api_base=api_base)[1]
+            model, self._provider, *_ = litellm.get_llm_provider(name, api_base=api_base)
         except litellm.exceptions.BadRequestError:
             raise ConfigError(
                 f"Unknown model {name}. Write {LOCAL}<hub id or folder> to run it in process, "
                 "or a LiteLLM name such as openai/gpt-4o or ollama_chat/gemma3:27b."
             ) from None
+        self._bare_name = model
 
     def generate(
-        self, conversations: Sequence[Conversation], on_text: OnText | None = None, **options: Any
+        self,
+        conversations: Sequence[Conversation],
+        on_text: OnText | None = None,
+        on_chunk: OnChunk | None = None,
+        **options: Any,
     ) -> list[Reply]:
-        return network.wait_for(self._complete_all(conversations, on_text, options))
-
-    async def agenerate(
-        self, conversations: Sequence[Conversation], on_text: OnText | None = None, **options: Any
-    ) -> list[Reply]:
-        return await network.await_for(self._complete_all(conversations, on_text, options))
+        """`on_chunk` gets a stream's whole chunks in OpenAI's form, reasoning and calls too."""
+        listener = Listener(on_text, on_chunk) if on_text or on_chunk else None
+        requests = [self._request(each, options, bool(listener)) for each in conversations]
+        return network.wait_for(self._complete_all(requests, listener))
 
     async def _complete_all(
-        self, conversations: Sequence[Conversation], on_text: OnText | None, options: dict[str, Any]
+        self, requests: list[dict[str, Any]], listener: Listener | None
     ) -> list[Reply]:
         config = self._config
         left = min(network.deadline.get() - time.monotonic(), config.deadline)
 
-        async def complete(conversation: Conversation) -> Reply:
-            streamed = on_text is not None
-            request = await asyncio.to_thread(self._request, conversation, options, streamed)
+        def worth_retrying(error: BaseException) -> bool:
+            transient = isinstance(error, ModelError) and error.status in _TRANSIENT_STATUSES
+            return transient and not (listener and listener.has_heard)
+
+        async def complete(request: dict[str, Any]) -> Reply:
             retrying = AsyncRetrying(
-                retry=retry_if_exception(lambda error: _status(error) in _TRANSIENT_STATUSES),
+                retry=retry_if_exception(worth_retrying),
                 stop=stop_after_attempt(config.retries + 1) | stop_before_delay(left),
                 wait=_wait,
                 reraise=True,
             )
-            response: Any = await retrying(litellm.acompletion, **request)
-            return self._reply(await self._read_stream(response, on_text) if on_text else response)
+            return await retrying(self._complete, request, listener)
 
         try:
             async with asyncio.timeout(left):
-                return await gather(complete, conversations, config.max_concurrency)
+                return await gather(complete, requests, config.max_concurrency)
         except TimeoutError:
             late = f"{self.name} did not answer within the deadline of {config.deadline:g} s."
             raise ModelError(late, status=408) from None
-        except openai.OpenAIError as error:  # The base of LiteLLM's errors.
-            raise ModelError(
-                f"{self.name} failed: {self._scrubbed(error)}", _status(error)
-            ) from None
 
-    async def _read_stream(self, stream: Any, on_text: OnText) -> Any:
-        chunks = []
-        async with aclosing(stream):
-            async for chunk in stream:
-                chunks.append(chunk)
-                if chunk.choices and (text := chunk.choices[0].delta.content):
-                    on_text(text)
-        # LiteLLM ends every stream with "stop", even one that the server dropped.
-        if not stream.received_any_finish_reason:
-            raise ModelError(f"{self.name} stopped streaming before its reply was complete.")
-        return litellm.stream_chunk_builder(chunks)
+    async def _complete(self, request: dict[str, Any], listener: Listener | None) -> Reply:
+        try:
+            response = await litellm.acompletion(**request)
+            return self._reply(await listener.read(response, self.name) if listener else response)
+        except openai.OpenAIError as error:  # The base of LiteLLM's errors.
+            failure = model_error(error, self.name, self._key())
+        raise failure  # Out here, so that it does not carry the error that quotes the key.
 
     def _request(
         self, conversation: Conversation, options: dict[str, Any], streamed: bool
     ) -> dict[str, Any]:
+        messages = _sendable(list(conversation))
+        if self._provider not in ("openai", "azure", *litellm.openai_compatible_providers):
+            _wrap_broken_arguments(messages)
         request = {
             "model": self.name,
-            "messages": [_with_data_urls(message) for message in conversation],
+            "messages": messages,
             "api_base": self._api_base,
             "api_key": self._key(),
             "timeout": self._config.timeout,
             "max_retries": 0,  # Ours is the only layer of retries.
-            **options,
+            **{k: _sendable(v) for k, v in options.items() if not self._is_needless(k, v)},
         }
         if streamed:
             request |= {"stream": True, "stream_options": {"include_usage": True}}
         return {name: value for name, value in request.items() if value is not None}
+
+    def _is_needless(self, option: str, value: Any) -> bool:
+        if option not in _NEUTRAL or value != _NEUTRAL[option]:
+            return False
+        supported = litellm.get_supported_openai_params(self._bare_name, self._provider)
+        return option not in (supported or ())
 
     def _key(self) -> str | None:
         if self._api_key:
@@ -128,35 +128,10 @@ class HostedModel:
         keyless = self._api_base and self._provider == "openai" and not os.getenv("OPENAI_API_KEY")
         return "EMPTY" if keyless else None
 
-    def _scrubbed(self, error: Exception) -> str:
-        """Servers quote the key and the request in their errors."""
-        keys = [value for name, value in os.environ.items() if name.endswith("_API_KEY")]
-        secrets = [re.escape(key) for key in (self._key(), *keys) if key and len(key) > 5]
-        pattern = "|".join([r"[\w+/=]{200,}", *secrets])
-        return one_line(Exception(re.sub(pattern, "[hidden]", str(error))))
-
     def _reply(self, response: Any) -> Reply:
         if not response or not response.choices:
             raise ModelError(f"{self.name} sent no reply.")
-        choice, tokens = response.choices[0], response.usage
-        try:
-            calls = [
-                {
-                    "name": c.function.name,
-                    "args": json.loads(c.function.arguments or "{}"),
-                    "id": c.id,
-                }
-                for c in choice.message.tool_calls or ()
-            ]
-        except ValueError:
-            raise ModelError(f"{self.name} sent a tool call that is not JSON.") from None
-        usage = Usage(
-            calls=1,
-            input_tokens=tokens.prompt_tokens,
-            output_tokens=tokens.completion_tokens,
-            cost=self._cost(response),
-        )
-        return Reply(choice.message.content or "", calls, usage, choice.finish_reason or "stop")
+        return read_completion(as_plain(response, "message"), self._cost(response))
 
     def _cost(self, response: Any) -> float | None:
         try:
@@ -167,19 +142,27 @@ class HostedModel:
 
 def _wait(attempt: RetryCallState) -> float:
     error = attempt.outcome.exception() if attempt.outcome else None
-    asked = (getattr(error, "litellm_response_headers", None) or {}).get("retry-after", "")
+    asked = getattr(error, "retry_after", None) or ""
     return float(asked) if re.fullmatch(r"\d+(\.\d+)?", asked) else _backoff(attempt)
 
 
-def _status(error: BaseException) -> int | None:
-    return getattr(error, "status_code", None)
+def _sendable(value: Any) -> Any:
+    """A copy, as LiteLLM edits what it is given. Lone surrogates have no UTF-8, so they go."""
+    if isinstance(value, Picture):
+        return {"type": "image_url", "image_url": {"url": value.data_url}}
+    if isinstance(value, Mapping):
+        return {_sendable(key): _sendable(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_sendable(item) for item in value]
+    if isinstance(value, str) and not value.isascii():
+        return value.encode(errors="replace").decode()
+    return value
 
 
-def _with_data_urls(message: Any) -> dict[str, Any]:
-    if not isinstance(message.get("content"), list):
-        return dict(message)
-    parts = [
-        {"type": "image_url", "image_url": {"url": p.data_url}} if isinstance(p, Picture) else p
-        for p in message["content"]
-    ]
-    return {**message, "content": parts}
+def _wrap_broken_arguments(messages: list[dict[str, Any]]) -> None:
+    """For protocols where a call's arguments are an object, so that cut-off ones have no form."""
+    for message in messages:
+        for call in message.get("tool_calls") or ():
+            function = call.get("function") or {}
+            if not isinstance(parse_arguments(function.get("arguments")), dict):
+                function["arguments"] = json.dumps({"INVALID_JSON": function["arguments"]})
