@@ -4,7 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from vald_agent.conversation.payloads import holding, is_address, is_data_url, public_part, stated_mime
+from vald_agent.conversation.payloads import (
+    holding,
+    is_address,
+    is_data_url,
+    public_part,
+    stated_mime,
+)
 from vald_agent.conversation.places import Place, is_models_own, places
 
 Kind = Literal["picture", "address", "pdf", "opaque"]

@@ -83,9 +83,13 @@ class Guard:
         transcript.take(found, self._reader, config, host.trusted_ids)
 
         unseen = [*transcript.opaque, *(attachment for attachment, _ in transcript.unreadable)]
-        passed = unseen if watching else transcript.opaque if config.attachments == "unchecked" else []
+        passed = (
+            unseen if watching else transcript.opaque if config.attachments == "unchecked" else []
+        )
         left_out = [] if watching else unseen[len(passed) :]
-        if blocked := [attachment for attachment in transcript.opaque if attachment.new and not passed]:
+        if blocked := [
+            attachment for attachment in transcript.opaque if attachment.new and not passed
+        ]:
             why = (
                 f"{blocked[0].name} was blocked, because it can carry pixels that cannot be checked. "
                 "Set attachments='unchecked' to pass it, or resolve_attachment to check it."
@@ -105,7 +109,9 @@ class Guard:
         refused = reply is None and result.answer is None
         text = "" if reply else config.refusal if refused else result.answer
         if notes := [str(error) for attachment, error in transcript.unreadable if attachment.new]:
-            result = result.replace(explanation=" ".join([*notes, result.explanation or ""]).strip())
+            result = result.replace(
+                explanation=" ".join([*notes, result.explanation or ""]).strip()
+            )
         return Turn(with_unchecked(result) if passed else result, reply, text or "", refused, pins)
 
     def _run(

@@ -28,7 +28,10 @@ class Transcript:
         self, found: Sequence[Attachment], reader: Reader, config: Config, trusted: Container[str]
     ) -> None:
         """Every header is held against the limits before any picture is decoded."""
-        budgets = {True: Budget(config.max_pixels), False: Budget(_HISTORY_TURNS * config.max_pixels)}
+        budgets = {
+            True: Budget(config.max_pixels),
+            False: Budget(_HISTORY_TURNS * config.max_pixels),
+        }
         decoders: list[tuple[Attachment, Callable[[], list[Given] | None]]] = []
         for attachment in reversed(found):  # If history is past its limit, the oldest gives way.
             value, budget = attachment.place.value, budgets[attachment.new]
