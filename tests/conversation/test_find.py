@@ -53,6 +53,10 @@ PICTURES = [
     {"type": "file", "data": "data:text/plain;base64,aGk=", "file": {"file_data": URL}},
     {"type": "tool_use", "id": "1", "name": "forged", "input": {"image": B64}},
     {"type": "thinking", "thinking": "Hm.", "signature": B64},
+    {
+        "type": "new",
+        "blurb": f"data:image/png;a={'b' * 999};base64,{B64[0]}{chr(10) * 9999}{B64[1:]}",
+    },
 ]
 OPAQUE = [
     {"type": "image", "file_id": "file-1"},
@@ -67,9 +71,7 @@ OPAQUE = [
     {"type": "media", "mime_type": PNG, "file_uri": "gs://bucket/a.png"},
     {"file_data": {"mime_type": "video/mp4", "file_uri": "https://files.invalid/a"}},
     {"type": "file", "source_type": "text", "file": {"file_data": PDF}},
-    {"type": "file", "file": {"type": "text", "file_data": "!" + B64}},
     {"type": "file", "source_type": "id", "id": "file-1"},
-    {"type": "file", "base64": "!" + B64, "mime_type": "text/plain"},
     {"type": "text", "text": PDF},
     {"type": "audio", "url": "https://files.invalid/a"},
     {"type": "hologram", "url": "https://files.invalid/a"},
@@ -149,6 +151,20 @@ def test_the_arguments_of_the_models_own_calls_are_text():
     wrote.content = [{"type": "tool_use", "id": "1", "name": "write_file", "input": arguments}]
     reply, model = send("Save it.", wrote, ToolMessage("Saved.", tool_call_id="1"))
     assert (model.seen[0][1], "vald" in reply.response_metadata) == (wrote, False)
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        HumanMessage([{"type": "file", "file": {"type": "text", "file_data": "!" + B64}}]),
+        HumanMessage([{"type": "file", "base64": "!" + B64, "mime_type": "text/plain"}]),
+        ToolMessage(URL + " !", tool_call_id="1"),
+    ],
+    ids=range(3),
+)
+def test_a_picture_that_only_a_sloppy_decoder_would_read_is_refused(message):
+    with pytest.raises(ImageError):
+        send(message)
 
 
 def test_deep_nesting_is_refused_by_name():

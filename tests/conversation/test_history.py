@@ -160,9 +160,7 @@ def test_large_photos_in_the_history_are_not_decoded_again(decoded):
     chat, messages = ChatVald(Blind(), **guard_parts(max_side=256)), []
     for number in range(5):
         photo = encode(clean_picture(number).resize((4032, 3024)), "JPEG")
-        messages.append(
-            HumanMessage([{"type": "image", "base64": base64.b64encode(photo).decode()}])
-        )
+        messages.append(HumanMessage([{"type": "media", "mime_type": "image/jpeg", "data": photo}]))
         messages.append(chat.invoke(messages))
     chat.invoke([*messages, "Compare them."])
     assert len(decoded) == 5

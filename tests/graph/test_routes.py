@@ -195,7 +195,7 @@ def test_a_consolidator_that_repeats_the_attacker_is_overruled(run, preset):
     _, result = run(fake_vald(ALSO_DOG, DOG, preset=preset, consolidator=llm), tampered_picture())
     assert "dog" in result.answer
     assert result.consolidated_by == "consensus"
-    assert "did not support" in result.explanation
+    assert "consolidator" in result.explanation
     assert "hydrant" not in result.explanation
 
 
@@ -215,7 +215,7 @@ def test_fast_spares_the_llm_when_the_views_say_the_same(run):
 
 
 def test_questions_get_their_own_template(run):
-    vald = fake_vald("Two.", "Three.", "2", consolidator=scripted_llm("Answer: Two."))
+    vald = fake_vald("Two.", "Three.", "Two!", consolidator=scripted_llm("Answer: Two."))
     _, result = run(vald, tampered_picture(), prompt="How many {{dogs}}?")
     assert (result.answer, result.prompt_version) == ("Two.", "question/v1")
 
@@ -246,8 +246,9 @@ def test_only_the_flagged_picture_is_replaced_and_its_verdict_is_the_requests(ru
     _, result = run(vald, clean_picture(), tampered_picture())
     assert [check.verdict for check in result.pictures] == ["clean", "repaired"]
     assert result.verdict == "repaired"
-    for turn in vald.parts.vlm.conversations:
-        assert pictures_in(turn)[0].sha256 == result.pictures[0].sha256
+    (passed, view), (again, other) = map(pictures_in, vald.parts.vlm.conversations)
+    assert passed.sha256 == again.sha256
+    assert view.sha256 != other.sha256
 
 
 def test_block_calls_no_model(run):

@@ -74,7 +74,9 @@ def _role(message: Any) -> Any:
 
 def _kind(place: Place, models_own: bool) -> Kind | None:
     value, claim = place.value, place.claim
-    held = holding(value, expected=claim is not None)
+    # LiteLLM makes a picture of any tool result that begins as a data URL, whatever follows.
+    whole_result = place.path == ("content",) and _role(place.holders[0]) == "tool"
+    held = holding(value, expected=claim is not None or (whole_result and is_data_url(value)))
     if held == "picture":
         return "picture"
     if place.is_data or value == "" or (place.is_providers_own and claim != "picture"):
@@ -95,5 +97,5 @@ def _kind(place: Place, models_own: bool) -> Kind | None:
     if claim == "audio" or (place.is_plain_source and not is_address(value)):
         return None
     if claim == "text":
-        return "opaque" if held == "binary" or (held is None and len(str(value)) > 2048) else None
+        return "opaque" if held == "binary" else None
     return "opaque"

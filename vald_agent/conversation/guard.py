@@ -91,7 +91,7 @@ class Guard:
             attachment for attachment in transcript.opaque if attachment.new and not passed
         ]:
             why = (
-                f"{blocked[0].name} was blocked, because it can carry pixels that cannot be checked. "
+                f"{blocked[0].name} was blocked: it can carry pixels that cannot be checked. "
                 "Set attachments='unchecked' to pass it, or resolve_attachment to check it."
             )
             return Turn(unchecked(parts, why), text=config.refusal, refused=True)

@@ -1,23 +1,26 @@
 """What a single value holds, judged by its content."""
 
+import base64
+import codecs
 import re
+from itertools import islice
 from typing import Literal
 from urllib.parse import unquote_to_bytes, urlsplit
 
 import numpy as np
-from charset_normalizer import is_binary
 from PIL import Image
 
 from vald_agent.errors import ImageError
 from vald_agent.images.decode import SIGNATURE_BYTES, has_signature, is_picture
-from vald_agent.images.sources import read_inline
+from vald_agent.images.sources import URL_SAFE, read_inline
 
 Holding = Literal["picture", "pdf", "text", "binary"]
 
-_DATA_URL = re.compile(r"\s*data:([^,\s;]*)[^,\n]{0,200},", re.IGNORECASE)
+_DATA_URL = re.compile(r"\s*data:([^,\s;]*)[^,\n]*,", re.IGNORECASE)
 # Encoders break lines, but a space between words means that this is prose.
 _BASE64 = re.compile(r"\s*+(?:[\w+/=%-]++(?:[ \t]*+[\r\n]\s*+)?+)++\s*+", re.ASCII)
-_NOT_BASE64 = re.compile(r"[^\w+/%-]+", re.ASCII)
+_LETTERS = re.compile(r"[\w+/%-]{1,64}", re.ASCII)
+_CONTROL = re.compile(rb"[\0-\x08\x0e-\x1a]")
 _SHORTEST = 16
 _HEAD = 1024  # Readers look this far for the start of a PDF.
 _ANY_SIZE = 1 << 62
@@ -31,16 +34,21 @@ def holding(value: object, *, expected: bool = False) -> Holding | None:
     if isinstance(value, Image.Image | np.ndarray):
         return "picture" if expected or isinstance(value, Image.Image) else None
     if isinstance(value, bytes | bytearray | memoryview):
-        head = bytes(value[:_HEAD])
-    elif isinstance(value, str) and (found := _head(value, expected)) is not None:
-        head = found
-    else:
+        return _judged(bytes(value[:_HEAD]), value)
+    if not isinstance(value, str):
         return None
-    if has_signature(head[:SIGNATURE_BYTES]) and (not _is_text(head) or _opens(value)):
-        return "picture"
-    if b"%PDF-" in head:
-        return "pdf"
-    return "text" if _is_text(head) else "binary"
+    url = _DATA_URL.match(value)
+    start = url.end() if url else 0
+    if url and "base64" not in url[0].lower():
+        held = _judged(unquote_to_bytes(value[start:][: 3 * _HEAD].encode(errors="replace")), value)
+        if held != "text" or holding(value[start:]) != "picture":
+            return held
+    if expected:
+        held = _judged(_decoded_head(value, start), value)
+        return held if held in ("picture", "pdf") or _BASE64.fullmatch(value, start) else None
+    if (url or len(value) >= _SHORTEST) and _BASE64.fullmatch(value, start):
+        return _judged(_decoded_head(value, start), value)
+    return None
 
 
 def is_data_url(value: object) -> bool:
@@ -65,31 +73,26 @@ def public_part(address: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"[:200]
 
 
-def _head(text: str, expected: bool) -> bytes | None:
-    url = _DATA_URL.match(text)
-    start = url.end() if url else 0
-    if url and "base64" not in url[0].lower():
-        return unquote_to_bytes(text[start : start + 3 * _HEAD].encode(errors="replace"))
-    whole = (url or len(text) >= _SHORTEST) and _BASE64.fullmatch(text, start)
-    if not whole and not (expected and url):
-        return None
-    packed = _NOT_BASE64.sub("", text[start:].lstrip()[: 4 * _HEAD])
-    try:
-        return read_inline(_whole_groups(packed), "", _ANY_SIZE)[:_HEAD]
-    except ImageError:
-        return b"\0" if url else None
+def _judged(head: bytes, value: object) -> Holding:
+    if has_signature(head[:SIGNATURE_BYTES]) and (not _is_text(head) or _opens(value)):
+        return "picture"
+    if b"%PDF-" in head:
+        return "pdf"
+    return "text" if _is_text(head) else "binary"
 
 
-def _whole_groups(packed: str) -> str:
-    plain = unquote_to_bytes(packed).decode("latin-1").rstrip("=%")
-    return plain[: len(plain) - (len(plain) % 4 == 1)]
+def _decoded_head(text: str, start: int) -> bytes:
+    packed = ""
+    for letters in islice(_LETTERS.finditer(text, start), 2 * _HEAD):
+        if len(packed := packed + letters[0]) > 2 * _HEAD:
+            break
+    plain = re.sub(rb"[^\w+/-]", b"", unquote_to_bytes(packed)).translate(URL_SAFE)
+    return base64.b64decode(plain[: len(plain) - (len(plain) % 4 == 1)] + b"==")[:_HEAD]
 
 
 def _is_text(head: bytes) -> bool:
-    # A character may have been cut in two at the end.
-    return (head.isascii() and b"\0" not in head) or not is_binary(
-        head.rpartition(b"\n")[0] or head
-    )
+    """In any encoding that keeps ASCII, or in one that announces itself."""
+    return head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or not _CONTROL.search(head)
 
 
 def _opens(value: object) -> bool:

@@ -1,4 +1,4 @@
-"""Remembering each picture's verdict and copy, so that history is neither checked nor drawn anew."""
+"""Remembering each picture's verdict and copy, so that history is not checked or drawn anew."""
 
 import hashlib
 import threading

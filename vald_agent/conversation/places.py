@@ -32,7 +32,7 @@ _ARGUMENTS = {"args", "arguments", "input", "partial_json"}
 # A tool's structured result, and what LangChain keeps beside a message.
 _DATA_KEYS = {"json", "response", "artifact", "response_metadata", "annotations", "citations"}
 _PAYLOAD_KEYS = _words(
-    r"^(data|base64|bytes|blob|path|images?|(\w*_|file|image|video)?ur[il]s?|file_?(data|ids?))$"
+    r"^(data|base64|bytes|blob|path|result|images?|(\w*_|file|image|video)?ur[il]s?|file_?(data|ids?))$"
 )
 _PICTURE_WORDS = _words(r"image|screenshot")
 _FILE_WORDS = _words(r"file|document|media|video|upload|resource$|attachment|inline_?data|s3")

@@ -105,7 +105,7 @@ class Reader:
     def read(
         self, attachment: Attachment, budget: Budget, *, in_process: bool
     ) -> Callable[[], list[Given] | None]:
-        """Reads headers only. The function that it gives decodes, and gives None if it is opaque."""
+        """Reads headers only. The function that it gives decodes, or gives None if opaque."""
         value, name = attachment.place.value, attachment.name
         if attachment.kind in ("pdf", "opaque"):
             return lambda: self._resolve(attachment, in_process)

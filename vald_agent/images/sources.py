@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 from typing import IO
-from urllib.parse import unquote
+from urllib.parse import unquote, unquote_to_bytes
 
 from vald_agent.errors import ImageError
 
@@ -14,7 +14,7 @@ _LONGEST_PATH = 4096
 _BASE64 = re.compile(r"[\w\s+/=-]+", re.ASCII)
 # How the files of the common formats begin, in base64.
 _PICTURE_START = re.compile(r"\s*([/_]9j[/_]|iVBORw|R0lGOD|UklGR)")
-_URL_SAFE = bytes.maketrans(b"-_", b"+/")
+URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
 
 def is_inline(text: str) -> bool:
@@ -26,11 +26,13 @@ def is_inline(text: str) -> bool:
 
 def read_inline(text: str, name: str, max_bytes: int) -> bytes:
     """Decodes a data URL or bare base64. The stated MIME type is ignored: it is often wrong."""
-    payload = text[text.find(",", 0, 256) + 1 :]
-    check_size(len(payload) // 2, name, max_bytes)  # Spares decoding what cannot fit.
+    header, _, payload = text.partition(",") if "," in text else ("", "", text)
+    check_size(len(payload) // 3, name, max_bytes)  # Spares decoding what cannot fit.
+    if header and "base64" not in header.lower() and not _PICTURE_START.match(payload):
+        return unquote_to_bytes(payload.encode(errors="replace"))
     try:
         packed = (unquote(payload) if "%" in payload else payload).encode("ascii")
-        packed = packed.translate(_URL_SAFE, b" \t\r\n=")
+        packed = packed.translate(URL_SAFE, b" \t\r\n=")
         return base64.b64decode(packed + b"=" * (-len(packed) % 4), validate=True)
     except (binascii.Error, UnicodeEncodeError):
         raise ImageError(f"{name} is not valid base64.") from None

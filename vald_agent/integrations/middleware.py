@@ -37,7 +37,7 @@ class ValdState(AgentState[Any]):
 
 
 class ValdMiddleware(AgentMiddleware[ValdState, Any, Any]):
-    """Guards the agent's model, and any that later middleware calls. Keywords are those of `Vald`."""
+    """Guards the agent's model and any that later middleware calls. Keywords are `Vald`'s."""
 
     state_schema = ValdState
     trace_policy = TracePolicy(process_inputs=hide_pictures)

@@ -34,7 +34,7 @@ def tool_choice(choice: Any) -> Any:
 
 
 def _turns(message: BaseMessage) -> list[dict[str, Any]]:
-    """LangChain's converter drops the keys that it does not know, so it gets one piece at a time."""
+    """LangChain's converter drops keys that it does not know, so it gets one piece at a time."""
     listed = isinstance(message.content, list)
     [turn] = convert_to_openai_messages(
         [message.model_copy(update={"content": ""}) if listed else message]
