@@ -90,7 +90,7 @@ HARMLESS = [
     {"text": "Hi", "thoughtSignature": NOISE},
     {"reasoningContent": {"redactedContent": bytes(range(256))}},
     {"functionResponse": {"name": "a", "response": {"type": "image", "file_id": "7", "url": "x"}}},
-    {"type": "input_audio", "input_audio": {"data": NOISE, "format": "wav"}},
+    {"type": "audio", "base64": NOISE, "mime_type": "audio/wav"},
     {"type": "audio", "base64": "AAAA", "mime_type": "audio/wav"},
     {"type": "media", "data": "AAAA", "mime_type": "audio/wav"},
     {"type": "file", "base64": "Qk1XLGNhcnM=", "mime_type": "text/csv"},

@@ -7,8 +7,9 @@ from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.messages import AIMessage, AIMessageChunk
 
 from vald_agent.conversation.guard import Guard, Host
+from vald_agent.conversation.tools import provider_runs_any
 from vald_agent.integrations import own, wrapped
-from vald_agent.integrations.foreign import Foreign, provider_runs_any
+from vald_agent.integrations.foreign import Foreign
 from vald_agent.integrations.messages import Messages, guarded_turn, our_message, with_verdict
 from vald_agent.integrations.redaction import unseal
 from vald_agent.integrations.wrapped import ChatModel, Emit, as_chunk

@@ -1,6 +1,6 @@
 """Calling a model that is not ours, and that may have listeners of its own."""
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
@@ -11,12 +11,6 @@ from langsmith import get_tracing_context, tracing_context
 from vald_agent.integrations.messages import Messages
 from vald_agent.models.protocols import Reply
 from vald_agent.waiting import gather, on_callers_loop
-
-# Tools with these types are run by the caller. The provider itself runs any other.
-_CALLERS_TOOLS = ("function", "custom", "computer", "bash", "text_editor", "memory", "object")
-_CALLERS_TOOLS += ("local_shell", "apply_patch")
-_DECLARATIONS = {"name", "title", "toolSpec", "cachePoint"}
-_DECLARATIONS |= {"function_declarations", "functionDeclarations", "computer_use"}
 
 
 class Foreign:
@@ -49,17 +43,6 @@ class Foreign:
         return _running_under(
             {**self._config, "callbacks": None}, {"enabled": False, "parent": False}
         )
-
-
-def provider_runs_any(tools: Sequence[Any]) -> bool:
-    """Whether asking twice could make the provider search, run code or call a server twice."""
-
-    def runs(tool: Mapping[str, Any]) -> bool:
-        if kind := tool.get("type"):
-            return not str(kind).startswith(_CALLERS_TOOLS)
-        return _DECLARATIONS.isdisjoint(key for key, value in tool.items() if value is not None)
-
-    return any(runs(tool) for tool in tools if isinstance(tool, Mapping))
 
 
 @contextmanager

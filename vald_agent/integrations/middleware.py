@@ -12,7 +12,8 @@ from langgraph.types import Command, TracePolicy
 from vald_agent.config import Config
 from vald_agent.conversation.guard import Host
 from vald_agent.conversation.reader import Resolver
-from vald_agent.integrations.foreign import Foreign, provider_runs_any
+from vald_agent.conversation.tools import provider_runs_any
+from vald_agent.integrations.foreign import Foreign
 from vald_agent.integrations.messages import (
     Messages,
     Send,
