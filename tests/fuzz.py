@@ -3,27 +3,25 @@
 python tests/fuzz.py replies|messages -max_total_time=600
 """
 
+import base64
 import contextlib
 import sys
 
 import atheris
 
 with atheris.instrument_imports(include=["vald_agent"]):
-    from vald_agent.consolidation.claims import Claims
-    from vald_agent.integrations.transcript import Transcript
-    from vald_agent.steps import drive
-
-    from vald_agent import ImageError, Vald
+    from vald_agent.consolidation.figures import figures_in
     from vald_agent.consolidation.parsing import parse_reply
+    from vald_agent.consolidation.words import statements
+    from vald_agent.conversation import reader
+    from vald_agent.conversation.find import find_attachments
+    from vald_agent.conversation.guard import Guard
     from vald_agent.images.export import encode
-    from vald_agent.integrations import reader
-    from vald_agent.integrations.redaction import seal, unseal
     from vald_agent.models.protocols import Reply
-    from vald_agent.testing import clean_picture
+    from vald_agent.testing import FakeDetector, tampered_picture
 
-from langchain_core.messages import HumanMessage
-
-PNG = encode(clean_picture().resize((4, 4)), "PNG")
+PNG = encode(tampered_picture(), "PNG")
+PACKED = base64.b64encode(PNG).decode()
 REPLY_PIECES = [
     *'{}[]":,\n',
     "Answer:",
@@ -67,9 +65,10 @@ LEAVES = [
         "http://a.invalid/a.png",
         "JVBERi0x",
     ),
-    *(PNG, PNG[:40], None, 3, True),
+    *(PNG, PNG[:40], PACKED, f"data:image/png;base64,{PACKED}", None, 3, True),
 ]
-READER = reader.Reader(Vald().parts, resolver=None)
+SETTINGS = {"vlm": "openai/none", "view_style": "paper", "preset": "detect", "view_kinds": ["crop"]}
+GUARD = Guard(Vald(detector=FakeDetector(), **SETTINGS))
 reader.fetch = lambda *arguments: PNG  # No invented address is contacted.
 
 
@@ -83,8 +82,9 @@ def replies(data):
         )
     answer, _ = parse_reply(text, cut_off=len(data) % 2 == 0)
     assert answer == answer.strip()
-    assert Reply(text).action is None or text.strip()
-    Claims.of(text, answer).settle(Claims.of(answer, ""), "question")
+    assert Reply(text).structured is None or text.strip()
+    assert all(statement.strip() for statement in statements(text))
+    assert all(figure.readings for figure in figures_in(text))
 
 
 def value(source, depth):
@@ -98,14 +98,17 @@ def value(source, depth):
 
 def messages(data):
     source = atheris.FuzzedDataProvider(data)
-    blocks = [block for _ in range(3) if isinstance(block := value(source, 0), dict | str)]
-    transcript = Transcript(unseal(seal([HumanMessage(blocks)])))
+    conversation = [{"role": "user", "content": value(source, 0)}]
+
+    def respond(batch, final):
+        for sent in batch:
+            payloads = [found.place.value for found in find_attachments(sent)]
+            assert not any(each == PNG or PACKED in str(each) for each in payloads)
+            assert PACKED not in repr(sent)
+        return [Reply("A dog.") for _ in batch]
+
     with contextlib.suppress(ImageError):
-        drive(transcript.read(READER))
-        shown = [picture for picture, _ in transcript.pictures]
-        rewritten = Transcript(transcript.showing(shown, lambda _: "checked", keep_opaque=False))
-        assert [a.media.payload for a in rewritten.attachments].count("checked") == len(shown)
-        assert isinstance(transcript.question, str)
+        GUARD.turn(conversation, respond)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from pytest_httpserver import HTTPServer
 
 from tests.support.chat_models import PROVIDERS, SIGNATURE, Provider
-from tests.support.fakes import b64, guard_parts
+from tests.support.fakes import b64, calling, guard_parts
 from vald_agent import ChatVald, ValdMiddleware, load_image
 from vald_agent.testing import clean_picture, is_tampered, tampered_picture
 
@@ -113,11 +113,28 @@ def test_a_picture_deep_in_a_providers_own_block_keeps_its_form(name, httpserver
         block = {"type": "document", "source": {"type": "content", "content": [inner]}}
     else:
         inner = {"image": {"format": "png", "source": {"bytes": base64.b64decode(packed)}}}
-        block = {"toolResult": {"toolUseId": "call_1", "content": [inner]}}
+        block = {"toolResult": {"toolUseId": "call-camera", "content": [inner]}}
     provider = Provider(name, httpserver)
     provider.says = "A dog."
-    provider.model.invoke([HumanMessage([block])])
+    provider.model.invoke(["Look.", calling("camera"), HumanMessage([block])])
     [expected], _ = requests_of(provider)
-    ChatVald(provider.model, **guard_parts()).invoke([HumanMessage([block])])
+    ChatVald(provider.model, **guard_parts()).invoke(
+        ["Look.", calling("camera"), HumanMessage([block])]
+    )
     requests, copies = requests_of(provider)
     assert (requests, list(map(is_tampered, copies))) == ([expected] * 2, [False] * 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "search"),
+    [
+        ("OpenAI responses", {"type": "web_search"}),
+        ("Anthropic", {"type": "web_search_20250305", "name": "web_search"}),
+        ("Google", {"google_search": {}}),
+    ],
+)
+def test_a_providers_own_search_runs_once(name, search, httpserver):
+    provider = Provider(name, httpserver)
+    chat = ChatVald(provider.model, **guard_parts()).bind_tools([Animal, search])
+    chat.invoke(showing(tampered_picture()))
+    assert list(map(is_tampered, requests_of(provider)[1])) == [False]

@@ -92,6 +92,8 @@ def _kind(place: Place, models_own: bool) -> Kind | None:
         return "opaque"
     if place.key.lower().endswith(("id", "ids")):
         return "opaque"
+    if held == "text" and stated_mime(value) == "text/plain":
+        return None
     if claim == "picture":  # If it is none, reading it will say why.
         return "address" if is_address(value) else "picture"
     if claim == "audio" or (place.is_plain_source and not is_address(value)):
