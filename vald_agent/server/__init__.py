@@ -1,1 +1,1 @@
-"""An OpenAI-compatible server in front of any model."""
+"""A gateway in front of any provider, and a server for a model of our own."""

@@ -1,89 +1,51 @@
-"""The routes."""
+"""The server's parts, put together."""
 
-import asyncio
 from collections.abc import AsyncIterator
-from typing import Any
+from contextlib import asynccontextmanager, nullcontext
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse, StreamingResponse
-from langchain_core.messages import AIMessageChunk, BaseMessage, HumanMessage
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
 
-from vald_agent.errors import ConfigError, ImageError, ValdError, one_line
-from vald_agent.integrations.chat_model import ChatVald
-from vald_agent.integrations.reader import Reader
-from vald_agent.integrations.transcript import Transcript
+from vald_agent.errors import ConfigError, ValdError
+from vald_agent.server.checker import Checker
+from vald_agent.server.failures import error_response
 from vald_agent.server.gate import Gate
+from vald_agent.server.gateway import Gateway
 from vald_agent.server.metrics import Metrics
-from vald_agent.server.schemas import ChatRequest, ScanRequest
-from vald_agent.server.wire import (
-    Completion,
-    error_body,
-    error_response,
-    event,
-    public_verdict,
-    status_of,
-)
-from vald_agent.steps import adrive
+from vald_agent.server.model_routes import model_routes
+from vald_agent.server.pictures import picture_routes
+from vald_agent.server.schemas import AsciiJson
+from vald_agent.vald import Vald
+
+_OWN_PATHS = {"/health", "/metrics", "/v1/scan", "/v1/restore", "/beta/litellm_basic_guardrail_api"}
+_METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 
 
-def create_app(chat: ChatVald) -> FastAPI:
-    vald, config, metrics = chat.vald, chat.vald.config, Metrics()
+def create_app(vald: Vald) -> FastAPI:
+    """A gateway if `upstream` is set, and otherwise a server for `vlm`."""
+    config, metrics = vald.config, Metrics()
     if config.on_flagged == "review":
         raise ConfigError("The server keeps no threads, so on_flagged cannot be review.")
-    reader = Reader(vald.parts, resolver=None)
-    # FastAPI's documentation pages load scripts from elsewhere.
-    app = FastAPI(title="vald", docs_url=None, redoc_url=None)
-    app.add_middleware(Gate, config=config, metrics=metrics)
-    for kind in (ValdError, HTTPException, RequestValidationError, Exception):
-        app.add_exception_handler(kind, _explain)
+    checker = Checker(vald, metrics)
+    gateway = Gateway(checker) if config.upstream else None
 
-    def within_limit(messages: list[BaseMessage]) -> Transcript:
-        transcript = Transcript(messages)
-        if (count := len(transcript.attachments)) > config.max_pictures:
-            raise HTTPException(
-                413, f"{count} pictures is over the limit of {config.max_pictures}."
-            )
-        return transcript
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        async with gateway.upstream.connected() if gateway else nullcontext():
+            yield
+        await checker.finish()
 
-    @app.post("/v1/chat/completions")
-    async def complete(request: ChatRequest) -> Response:
-        try:
-            messages = request.conversation()
-        except (ValueError, KeyError) as error:
-            raise HTTPException(400, f"Bad messages: {one_line(error)}") from None
-        within_limit(messages)
-        options, completion = request.options(config.max_tokens), Completion(config.vlm)
-        if not request.stream:
-            reply = await chat.ainvoke(messages, **options)
-            metrics.record(reply.response_metadata.get("vald"))
-            return JSONResponse(completion.whole(reply))
-
-        chunks = chat.astream(messages, **options)
-        first = await anext(chunks)  # Until this comes, a failure can still have its own status.
-        with_usage = bool(request.stream_options and request.stream_options.include_usage)
-        events = _events(first, chunks, completion, metrics, with_usage)
-        return StreamingResponse(events, media_type="text/event-stream")
-
-    @app.post("/v1/scan")
-    async def scan(request: ScanRequest) -> dict[str, Any]:
-        transcript = within_limit(
-            [HumanMessage([{"type": "image", "url": u} for u in request.images])]
-        )
-        await adrive(transcript.read(reader))
-        if transcript.opaque:
-            raise ImageError(f"{transcript.opaque[0].name} is not a picture that can be checked.")
-        pictures = [picture for picture, _ in transcript.pictures]
-        result = (await asyncio.to_thread(vald.scan, pictures)).model_dump()
-        metrics.record(result)
-        return {"object": "scan", "vald": public_verdict(result)}
-
-    @app.get("/v1/models")
-    async def models() -> dict[str, Any]:
-        model = {"id": config.vlm, "object": "model", "created": 0, "owned_by": "vald"}
-        return {"object": "list", "data": [model]}
+    app = FastAPI(
+        title="vald",
+        lifespan=lifespan,
+        default_response_class=AsciiJson,
+        openapi_url=None if gateway else "/openapi.json",
+        docs_url=None,  # These pages load scripts from elsewhere.
+        redoc_url=None,
+    )
 
     @app.get("/health")
     async def health() -> dict[str, str]:
@@ -93,36 +55,33 @@ def create_app(chat: ChatVald) -> FastAPI:
     async def export_metrics() -> Response:
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
+    def is_forwarded(path: str) -> bool:
+        return gateway is not None and path not in _OWN_PATHS
+
+    app.include_router(picture_routes(checker))
+    if gateway:
+
+        async def forward(request: Request) -> Response:
+            if not is_forwarded(request.scope["path"]):
+                raise HTTPException(405)
+            return await gateway.forward(request)
+
+        app.add_route("/{path:path}", forward, _METHODS)
+    else:
+        app.include_router(model_routes(checker))
+    app.add_middleware(Gate, config=config, metrics=metrics, is_forwarded=is_forwarded)
+    if origins := config.allowed_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=origins,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=["*"],
+        )
+    for kind in (ValdError, HTTPException, RequestValidationError, Exception):
+        app.add_exception_handler(kind, _explain)
     return app
 
 
-async def _events(
-    chunk: AIMessageChunk,
-    rest: AsyncIterator[AIMessageChunk],
-    completion: Completion,
-    metrics: Metrics,
-    with_usage: bool,
-) -> AsyncIterator[str]:
-    try:
-        while chunk.chunk_position != "last":
-            # A comment, which clients skip, keeps the connection alive during a repair.
-            yield completion.piece(str(chunk.text)) if chunk.text else ": working\n\n"
-            chunk = await anext(rest)
-        await anext(rest, None)  # Lets the run's trace close.
-    except ValdError as error:
-        yield event(error_body(status_of(error), str(error)))
-    else:
-        metrics.record(chunk.response_metadata.get("vald"))
-        yield completion.ending(chunk, with_usage=with_usage)
-
-
 async def _explain(request: Request, error: Exception) -> Response:
-    if isinstance(error, HTTPException):
-        response = error_response(error.status_code, error.detail)
-        response.headers.update(error.headers or {})
-        return response
-    if isinstance(error, RequestValidationError):
-        fault = error.errors()[0]
-        return error_response(400, f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}")
-    known = isinstance(error, ValdError)
-    return error_response(status_of(error), str(error) if known else "The server failed.")
+    return error_response(error, request.scope["path"])

@@ -1,88 +1,94 @@
 """What every request passes before any work is done for it."""
 
 import asyncio
-import hmac
-import ipaddress
+import uuid
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 
-from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from vald_agent.config import Config
+from vald_agent.server.access import admit
+from vald_agent.server.bodies import too_large
+from vald_agent.server.failures import error_response
 from vald_agent.server.metrics import Metrics
-from vald_agent.server.wire import error_response
 
 _UPLOAD_SECONDS = 60
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
 @dataclass
 class Gate:
-    """Checks the key and the limits, and cancels the work of a client that has left."""
+    """Checks access and size, names the request, and cancels the work of a client that has left.
+
+    It leaves the request's `id` and `content` in `request.state`, where the routes put `verdict`.
+    """
 
     app: ASGIApp
     config: Config
     metrics: Metrics
-    _in_flight: int = 0
+    is_forwarded: Callable[[str], bool]
+    _held_bytes: int = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["path"] == "/health":
             return await self.app(scope, receive, send)
-        request, send = Request(scope, receive), self.metrics.watching(scope, send)
-        if refusal := self._refusal(request):
-            return await error_response(*refusal)(scope, receive, send)
-        if request.method != "POST":
-            return await self.app(scope, receive, send)
-        self._in_flight += 1
+        request = Request(scope, receive)
+        request.state.id, request.state.verdict = f"vald-{uuid.uuid4().hex}", "unchecked"
+        send, content = self.metrics.watching(scope, _labelling(request, send)), bytearray()
+        forwarded = self.is_forwarded(scope["path"])
+        request.state.held = 0
         try:
+            admit(request.headers, self.config, forwarded=forwarded)
+            watching = forwarded and self.config.on_flagged == "monitor"
+            rest = await self._read(request, content, lenient=watching)
+        except HTTPException as refusal:
+            await error_response(refusal, scope["path"])(scope, receive, send)
+        except ClientDisconnect:
+            pass
+        else:
+            if rest:  # Too much to hold, so it flows through unchecked.
+                request.state.content = _chain(bytes(content), rest)
+                return await self.app(scope, receive, send)
+            request.state.content = bytes(content)
+            content.clear()
             with self.metrics.in_flight.track_inprogress():
                 await self._serve(request, send)
         finally:
-            self._in_flight -= 1
+            self._held_bytes -= request.state.held
+            # uvicorn keeps the scope for as long as the connection stays open.
+            request.state.content = None
 
-    def _refusal(self, request: Request) -> tuple[int, str] | None:
-        config = self.config
-        if config.server_api_key:
-            if not _has_key(request.headers, config.server_api_key.get_secret_value()):
-                return 401, "Send the server's API key as `Authorization: Bearer <key>`."
-        elif not is_loopback(_host(request.headers)):
-            # A web page can point its own domain at loopback.
-            return 401, "Without VALD_SERVER_API_KEY, the server answers only to a loopback name."
-        if int(request.headers.get("content-length", 0)) > config.max_body_bytes:
-            return self._too_large()
-        if request.method == "POST" and self._in_flight >= config.max_queue:
-            return 429, f"The server has its limit of {config.max_queue} requests. Try again."
+    async def _read(
+        self, request: Request, content: bytearray, *, lenient: bool
+    ) -> AsyncIterator[bytes] | None:
+        """Gives what is left unread, if the body is past a limit that must not refuse it."""
+        limit, chunks = self.config.max_body_bytes, request.stream()
+        if not lenient and int(request.headers.get("content-length", 0)) > limit:
+            raise too_large(limit)
+        try:
+            async with asyncio.timeout(None if lenient else _UPLOAD_SECONDS):
+                async for chunk in chunks:
+                    content += chunk
+                    request.state.held += len(chunk)
+                    self._held_bytes += len(chunk)
+                    crowded = self._held_bytes > limit * self.config.max_queue
+                    if lenient and (crowded or len(content) > limit):
+                        return chunks
+                    if len(content) > limit:
+                        raise too_large(limit)
+                    if crowded:
+                        raise HTTPException(429, "The server holds all that it can. Try again.")
+        except TimeoutError:
+            raise HTTPException(
+                408, f"The request did not arrive in {_UPLOAD_SECONDS} s."
+            ) from None
         return None
 
-    def _too_large(self) -> tuple[int, str]:
-        return 413, f"The request is over the limit of {self.config.max_body_bytes / 1e6:g} MB."
-
     async def _serve(self, request: Request, send: Send) -> None:
-        body, refusal = bytearray(), None
-        try:
-            async with asyncio.timeout(_UPLOAD_SECONDS):
-                async for chunk in request.stream():
-                    body += chunk
-                    if len(body) > self.config.max_body_bytes:
-                        refusal = self._too_large()
-                        break
-        except TimeoutError:
-            refusal = 408, f"The request did not arrive in {_UPLOAD_SECONDS} s."
-        except ClientDisconnect:
-            return None
-        if refusal:
-            return await error_response(*refusal)(request.scope, request.receive, send)
-
         replay: asyncio.Queue[Message] = asyncio.Queue()
-        replay.put_nowait({"type": "http.request", "body": bytes(body)})
-        del body
+        replay.put_nowait({"type": "http.request", "body": request.state.content})
         work = asyncio.ensure_future(self.app(request.scope, replay.get, send))
         left = asyncio.ensure_future(request.receive())  # All that can still come is a disconnect.
         try:
@@ -94,11 +100,21 @@ class Gate:
             left.cancel()
 
 
-def _has_key(headers: Headers, key: str) -> bool:
-    scheme, _, given = headers.get("authorization", "").partition(" ")
-    return scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode(), key.encode())
+def _labelling(request: Request, send: Send) -> Send:
+    async def labelled(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            ours = {
+                b"x-vald-request-id": request.state.id,
+                b"x-vald-verdict": request.state.verdict,
+            }
+            others = [header for header in message["headers"] if header[0].lower() not in ours]
+            message["headers"] = others + [(name, text.encode()) for name, text in ours.items()]
+        await send(message)
+
+    return labelled
 
 
-def _host(headers: Headers) -> str:
-    host = headers.get("host", "").lower()
-    return host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+async def _chain(first: bytes, rest: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    yield first
+    async for chunk in rest:
+        yield chunk

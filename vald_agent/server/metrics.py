@@ -1,10 +1,11 @@
 """Prometheus metrics."""
 
 import time
-from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from starlette.types import Message, Scope, Send
+
+from vald_agent.result import Result
 
 _SECONDS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8, 16, 32, 64, 128)
 
@@ -32,10 +33,10 @@ class Metrics:
             "vald_verdicts", "Requests' verdicts.", ["verdict"], registry=registry
         )
 
-    def record(self, result: dict[str, Any] | None) -> None:
+    def record(self, result: Result | None) -> None:
         if result:
-            self._verdicts.labels(result["verdict"]).inc()
-            for stage, seconds in result["timings"].items():
+            self._verdicts.labels(result.verdict).inc()
+            for stage, seconds in result.timings.items():
                 self._stages.labels(stage).observe(seconds)
 
     def watching(self, scope: Scope, send: Send) -> Send:
