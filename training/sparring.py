@@ -8,11 +8,9 @@ from dataclasses import dataclass
 
 import torch
 from crops import blotches
-from perturbations import SMOLVLM
 from torch import Tensor
 
-from vald_agent import Config
-from vald_agent.evaluation.attacks.encoders import patch_grid
+from vald_agent.config import Config
 from vald_agent.models.catalog import load_patch_encoder
 from vald_agent.views.denoising import denoise
 
@@ -38,7 +36,8 @@ class Bout:
 class Sparring:
     def __init__(self, crops, random):
         self._crops, self._random = crops, random
-        self._encoder = load_patch_encoder(SMOLVLM, False, LAYERS, Config(dtype="float32"))
+        config = Config(dtype="float32", device="cpu")
+        self._encoder = load_patch_encoder(config.detector_model, False, LAYERS, config)
         self._pool = [self._bout(slot) for slot in range(POOL)]
         for bout in self._pool:  # So that the attacks do not all end together.
             bout.steps_left = random.integers(bout.steps_left) + 1
@@ -76,7 +75,8 @@ class Sparring:
         return Bout(clean[0], features, change, torch.zeros_like(change), budget, noise, steps)
 
     def _features(self, levels):
-        cells = patch_grid(levels / 255, self._encoder.patch_size)
+        size = self._encoder.patch_size
+        cells = (levels / 255).unfold(2, size, size).unfold(3, size, size)
         count = torch.arange(cells.shape[2])
         places = torch.cartesian_prod(count, count) + (GRID - len(count)) // 2
         patches = cells.flatten(2, 3).transpose(1, 2)

@@ -7,7 +7,7 @@ import sqlite3
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, cast
 
@@ -40,6 +40,15 @@ def _with_shared_pictures(conversation: Conversation) -> Conversation:
 def key_of(*content: object) -> str:
     # A picture's repr is its hash.
     return hashlib.sha256(json.dumps(content, sort_keys=True, default=repr).encode()).hexdigest()
+
+
+@cache
+def code_key(*folders: str) -> str:
+    """Changes with the code and weights in these folders of the package, or in all of it."""
+    package = Path(__file__).parents[1]
+    found = (path for folder in folders or [""] for path in sorted((package / folder).rglob("*")))
+    files = (path for path in found if path.suffix in (".py", ".json", ".safetensors"))
+    return key_of([hashlib.sha256(path.read_bytes()).hexdigest() for path in files])
 
 
 class Cache:

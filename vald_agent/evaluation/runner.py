@@ -18,7 +18,7 @@ from vald_agent.evaluation.attacks.methods import Attacker
 from vald_agent.evaluation.baselines.defences import Defend, build_defence, defence_config
 from vald_agent.evaluation.baselines.outcome import Outcome
 from vald_agent.evaluation.baselines.pixmask import through_pixmask
-from vald_agent.evaluation.cache import Cache, key_of
+from vald_agent.evaluation.cache import Cache, code_key, key_of
 from vald_agent.evaluation.datasets import Photo, load_dataset
 from vald_agent.evaluation.experiment import AIMED, CLEAN, Defence, Experiment, Table, Variant
 from vald_agent.images.export import encode
@@ -31,6 +31,7 @@ from vald_agent.views import shrink
 
 UNDEFENDED = "(undefended)"
 """Run beside every table, because success, shares and time ratios are measured against it."""
+_AIMED_AT = ("views", "detection", "calibrations")
 
 
 class Trial(NamedTuple):
@@ -111,7 +112,9 @@ class Runner:
             return encode(attacker(clean.image, target.image, seed, earlier=start), "PNG")
 
         recipe = attack.replace(continues=earlier and earlier.sha256)
-        key = key_of(recipe.model_dump(exclude_defaults=True), knowledge, clean, target, seed)
+        # Attacks take hours, so they outlive an upgrade that touches nothing they run.
+        code = code_key("evaluation/attacks", *(_AIMED_AT if aimed else ()))
+        key = key_of(recipe.model_dump(exclude_defaults=True), knowledge, code, clean, target, seed)
         return load_picture(self._cache.remember(key, make))
 
     def _target(self, trial: Trial) -> Photo:
@@ -130,7 +133,7 @@ class Runner:
             outcome = defence(shown)
             return outcome.replace(seconds=time.perf_counter() - started).model_dump_json().encode()
 
-        identity = self._identity(trial.model, trial.defence)
+        identity = (self._identity(trial.model, trial.defence), code_key())
         stored = self._cache.remember(key_of(identity, picture, trial.timed), defend)
         # A timed outcome serves the other tables too.
         self._cache.remember(key_of(identity, picture, False), lambda: stored)

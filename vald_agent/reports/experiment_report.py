@@ -1,16 +1,17 @@
 """Everything that `vald evaluate` writes."""
 
 from collections.abc import Iterator, Mapping
-from itertools import groupby
+from itertools import count, groupby
 from pathlib import Path
 from typing import Any
 
-from vald_agent.evaluation.experiment import CLEAN
+from vald_agent.evaluation.experiment import CLEAN, Experiment, Table
 from vald_agent.evaluation.metrics import FOOLED_BELOW, Cell, Summary, cells, summarise
 from vald_agent.evaluation.runner import UNDEFENDED, Measured, Runner, Trial
+from vald_agent.images.export import to_data_url
 from vald_agent.reports.exports import as_csv, as_json_lines, as_markdown
 from vald_agent.reports.html import render, thumbnail
-from vald_agent.reports.plots import detector_plot
+from vald_agent.reports.plots import budget_plot, detector_plot
 from vald_agent.text_files import write_whole
 
 FORMAT_VERSION = 1
@@ -20,12 +21,15 @@ _GALLERY_PER_ATTACK = 6
 def write_reports(
     runner: Runner, measured: Mapping[Trial, Measured], folder: Path
 ) -> list[Summary]:
-    experiment, sections = runner.experiment, []
+    experiment, sections, numbers = runner.experiment, [], count(1)
     for table in map(experiment.filled, experiment.tables):
         found = list(cells(table, list(runner.trials(table)), measured))
-        sections.append(
-            (summarise(table, found), _plots(found) if table.metric == "detection" else [])
-        )
+        plots = _detector_plots(found) if table.metric == "detection" else []
+        plots += _budget_plots(experiment, table, found) if table.plot_budgets else []
+        for plot in plots:
+            write_whole(folder / f"plot-{next(numbers)}.svg", plot)
+        embedded = [to_data_url("image/svg+xml", plot) for plot in plots]
+        sections.append((summarise(table, found), embedded))
     summaries = [summary for summary, _ in sections]
     records = [_record(runner, trial, result) for trial, result in measured.items()]
     page = render(
@@ -48,10 +52,17 @@ def _record(runner: Runner, trial: Trial, measured: Measured) -> dict[str, Any]:
     names = {"format_version": FORMAT_VERSION, **trial._asdict(), "photo": photo}
     # A cached model's times say nothing about the defence.
     times = {} if trial.timed else {"seconds": None, "stages": None}
-    return names | {"score": measured.score} | measured.outcome.model_dump() | times
+    return names | {"score": measured.score, "target_score": measured.target_score} | measured.outcome.model_dump() | times
 
 
-def _plots(found: list[Cell]) -> list[str]:
+def _budget_plots(experiment: Experiment, table: Table, found: list[Cell]) -> list[bytes]:
+    attacks = {name: experiment.attacks_in(name).values() for name in table.attacks}
+    budgets = {name: max(each.budget for each in made) for name, made in attacks.items() if made}
+    by_model = groupby(found if budgets else [], lambda cell: cell.model.rpartition("/")[2])
+    return [budget_plot(model, list(group), budgets) for model, group in by_model]
+
+
+def _detector_plots(found: list[Cell]) -> list[bytes]:
     def detector(cell: Cell) -> str:
         return f"{cell.defence} on {cell.model.rpartition('/')[2]}"
 

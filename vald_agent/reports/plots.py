@@ -1,8 +1,7 @@
 """Plots, as pictures to embed."""
 
-import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,10 @@ from matplotlib.figure import Figure
 from vald_agent.evaluation.experiment import CLEAN
 from vald_agent.evaluation.metrics import Cell
 
-_STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
+_STYLE: Any = {"svg.hashsalt": "vald", "text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
 
 
-def detector_plot(title: str, cells: Sequence[Cell]) -> str:
+def detector_plot(title: str, cells: Sequence[Cell]) -> bytes:
     """One detector's ROC under each attack, beside its scores."""
     with rc_context(_STYLE):
         figure = Figure(figsize=(10, 3.8), layout="constrained")
@@ -24,9 +23,34 @@ def detector_plot(title: str, cells: Sequence[Cell]) -> str:
         curves, scores = figure.subplots(1, 2)
         _draw_curves(curves, cells)
         _draw_scores(scores, cells)
-        buffer = io.BytesIO()
-        figure.savefig(buffer, format="svg", metadata={"Date": None})
-    return f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+        return _as_svg(figure)
+
+
+def budget_plot(title: str, cells: Sequence[Cell], budgets: Mapping[str, int]) -> bytes:
+    """Each defence's share of the clean score, against the budget of each attack."""
+    with rc_context(_STYLE):
+        figure = Figure(figsize=(6.5, 4), layout="constrained")
+        axes, defences = figure.subplots(), dict.fromkeys(cell.defence for cell in cells)
+        for number, defence in enumerate(defences):
+            own = (c for c in cells if c.defence == defence and c.attack in budgets)
+            points = sorted((budgets[c.attack], c.kept.value, c.kept.low, c.kept.high) for c in own)
+            budget, kept, low, high = np.array(points).T
+            nudged = budget * 1.02 ** (number - (len(defences) - 1) / 2)
+            bars = 100 * np.abs([kept - low, high - kept])
+            axes.errorbar(nudged, 100 * kept, bars, fmt="o-", elinewidth=0.7, label=defence)
+        axes.set_xscale("log")
+        axes.minorticks_off()
+        axes.set_xticks(ticks := sorted(set(budgets.values())), map(str, ticks))
+        axes.set(title=title, xlabel="budget, of 255", ylabel="% of the clean score kept")
+        axes.set_ylim(bottom=min(axes.get_ylim()[0], 0))
+        figure.legend(loc="outside right center", frameon=False)
+        return _as_svg(figure)
+
+
+def _as_svg(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg", metadata={"Date": None})
+    return buffer.getvalue()
 
 
 def _draw_curves(axes: Axes, cells: Sequence[Cell]) -> None:

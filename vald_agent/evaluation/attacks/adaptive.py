@@ -56,8 +56,10 @@ class Routes:
     def taken(self, *, evading: bool) -> list[Route]:
         if self.defence.always_use_views or not evading:
             return [self.flagged]
-        # Firm copies differ from light ones only in degree, so one gradient serves both.
-        return [self.light] if self.defence.config.restore_passing else [self.flagged, _untouched]
+        if self.defence.config.restore_passing:
+            # Firm copies differ from light ones only in degree, so one gradient serves both.
+            return [self.light]
+        return [self.flagged, _untouched] if self.defence.detector else [_untouched]
 
     def light(self, pixels: Tensor, random: Generator) -> Tensor:
         return self._restored(pixels, "light", random)

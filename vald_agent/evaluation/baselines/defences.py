@@ -15,7 +15,7 @@ from vald_agent.evaluation.baselines.dps import dps
 from vald_agent.evaluation.baselines.outcome import Outcome, Setting
 from vald_agent.evaluation.baselines.pixmask import pixmask
 from vald_agent.evaluation.baselines.smoothvlm import smoothvlm
-from vald_agent.evaluation.cache import Cache, CachedModel, key_of
+from vald_agent.evaluation.cache import Cache, CachedModel, code_key, key_of
 from vald_agent.evaluation.experiment import Defence, Experiment
 from vald_agent.images.folders import find_pictures
 from vald_agent.images.load import load_picture
@@ -50,7 +50,7 @@ def defence_config(experiment: Experiment, model: str, defence: Defence, cache: 
         return config
     photos = [picture.sha256 for picture in _calibration_photos(experiment)]
     subjects = (early_subject(config), late_subject(config), experiment.prompt, experiment.seed)
-    file = cache.folder / f"calibration-{key_of(subjects, photos)[:16]}.json"
+    file = cache.folder / f"calibration-{key_of(subjects, photos, code_key('detection'))[:16]}.json"
     if not file.exists():
         pictures, prompt = _calibration_photos(experiment), experiment.prompt
         calibrate(pictures, config, late_pictures=len(photos), prompt=prompt).save(file)
@@ -111,11 +111,11 @@ def _through_the_graph(vald: Vald, prompt: str, picture: Picture) -> Outcome:
 
 
 def cached_models(config: Config, cache: Cache) -> dict[str, CachedModel]:
-    identity = config.model_dump(include={"dtype", "tiling"})
+    identity = (config.model_dump(include={"dtype", "tiling"}), code_key("models"))
     models = {"vlm": CachedModel(config.vlm, lambda: catalog.load_vlm(config), cache, identity)}
     if config.consolidator != CONSENSUS:
         load = partial(catalog.load_consolidator, config)
-        models["consolidator"] = CachedModel(config.consolidator, load, cache, config.dtype)
+        models["consolidator"] = CachedModel(config.consolidator, load, cache, identity)
     return models
 
 
