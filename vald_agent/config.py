@@ -137,10 +137,14 @@ class Config(BaseSettings):
     device: Name = "auto"
     dtype: Annotated[Literal["auto", "float32", "bfloat16", "float16"], AnyCase] = "auto"
 
-    early_detector: Annotated[Literal["probe", "views", "none"], AnyCase] = _by_preset("early_detector")
+    early_detector: Annotated[Literal["probe", "views", "none"], AnyCase] = _by_preset(
+        "early_detector"
+    )
     detector_model: Name = LOCAL + "HuggingFaceTB/SmolVLM-256M-Instruct"
     calibration: Path | None = None
-    late_detection: Annotated[Literal["always", "borderline", "never"], AnyCase] = _by_preset("late_detection")
+    late_detection: Annotated[Literal["always", "borderline", "never"], AnyCase] = _by_preset(
+        "late_detection"
+    )
     embedder: Name = "sentence-transformers/all-MiniLM-L6-v2"
 
     restore_passing: bool = _by_preset("restore_passing")

@@ -1,23 +1,18 @@
 """The models and detectors that a configuration names, each loaded on first use."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from PIL import Image
-
 from vald_agent.config import CONSENSUS, Config
-from vald_agent.consolidation.entailment import Entailment
+from vald_agent.consolidation.ballot import Entailment
 from vald_agent.detection.early import Detector
 from vald_agent.detection.selection import Selection, build_detector, select_calibration
 from vald_agent.images.load import Source, load_picture
 from vald_agent.images.picture import Picture
 from vald_agent.models import catalog
 from vald_agent.models.protocols import Embedder, Model
-
-Fit = Callable[[Picture], Image.Image]
-"""Gives a picture as a model in this process reads it."""
+from vald_agent.views import Fit
 
 
 @dataclass(frozen=True)

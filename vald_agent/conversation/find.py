@@ -4,7 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from vald_agent.conversation.payloads import holding, is_address, is_data_url, public_part, stated_mime
+from vald_agent.conversation.payloads import (
+    holding,
+    is_address,
+    is_data_url,
+    public_part,
+    stated_mime,
+)
 from vald_agent.conversation.places import Place, is_models_own, places
 
 Kind = Literal["picture", "address", "pdf", "opaque"]
@@ -23,6 +29,8 @@ class Attachment:
     name: str
     new: bool
     """Whether it arrived after the model last spoke."""
+    current: bool
+    """Whether the user has not moved on since. A turn that failed leaves no reply in a thread."""
 
 
 def find_attachments(messages: Sequence[Any]) -> list[Attachment]:
@@ -30,6 +38,8 @@ def find_attachments(messages: Sequence[Any]) -> list[Attachment]:
     # A last message of the model's is a reply that was begun for it.
     asked = max((at for at, spoken in enumerate(own) if not spoken), default=0)
     spoke = max((at for at in range(asked) if own[at]), default=-1)
+    users = (at for at, message in enumerate(messages) if _is_users(message))
+    latest = max(spoke + 1, max(users, default=0))
     # Not counted, because an agent's system prompt is not among its thread's messages.
     system = int(bool(messages) and _role(messages[0]) in ("system", "developer"))
     found = []
@@ -40,7 +50,7 @@ def find_attachments(messages: Sequence[Any]) -> list[Attachment]:
             noun = "Picture" if kind in ("picture", "address") else "Attachment"
             address = f" ({public_part(place.value)})" if is_address(place.value) else ""
             name = f"{noun} {number} of {where}{address}"
-            found.append(Attachment(at, place, kind, name, new=at > spoke))
+            found.append(Attachment(at, place, kind, name, new=at > spoke, current=at >= latest))
     return found
 
 
@@ -50,8 +60,12 @@ def text_of(message: Any) -> str:
 
 
 def question_in(messages: Sequence[Any]) -> str:
-    asked = (m for m in reversed(messages) if isinstance(m, str) or _role(m) in ("user", "human"))
+    asked = filter(_is_users, reversed(messages))
     return next((text for text in map(text_of, asked) if text.strip()), "")
+
+
+def _is_users(message: Any) -> bool:
+    return isinstance(message, str) or _role(message) in ("user", "human")
 
 
 def _role(message: Any) -> Any:

@@ -76,16 +76,20 @@ class Guard:
         watching = self.vald.plan.watching
         if not (found := find_attachments(messages)):
             return Turn(None, *respond([messages], True))
-        count = sum(attachment.new for attachment in found)
+        count = sum(attachment.current for attachment in found)
         if count > config.max_pictures and self._counts_pictures and not watching:
             raise TooLarge(f"{count} new pictures is over the limit of {config.max_pictures}.")
         transcript = Transcript(messages, host.in_process)
         transcript.take(found, self._reader, config, host.trusted_ids)
 
         unseen = [*transcript.opaque, *(attachment for attachment, _ in transcript.unreadable)]
-        passed = unseen if watching else transcript.opaque if config.attachments == "unchecked" else []
+        passed = (
+            unseen if watching else transcript.opaque if config.attachments == "unchecked" else []
+        )
         left_out = [] if watching else unseen[len(passed) :]
-        if blocked := [attachment for attachment in left_out if attachment.new]:
+        if blocked := [
+            attachment for attachment in transcript.opaque if attachment.new and not passed
+        ]:
             why = (
                 f"{blocked[0].name} was blocked, because it can carry pixels that cannot be checked. "
                 "Set attachments='unchecked' to pass it, or resolve_attachment to check it."
@@ -104,6 +108,10 @@ class Guard:
         result, reply, pins = self._run(transcript, show, host)
         refused = reply is None and result.answer is None
         text = "" if reply else config.refusal if refused else result.answer
+        if notes := [str(error) for attachment, error in transcript.unreadable if attachment.new]:
+            result = result.replace(
+                explanation=" ".join([*notes, result.explanation or ""]).strip()
+            )
         return Turn(with_unchecked(result) if passed else result, reply, text or "", refused, pins)
 
     def _run(

@@ -87,7 +87,9 @@ def _whole_groups(packed: str) -> str:
 
 def _is_text(head: bytes) -> bool:
     # A character may have been cut in two at the end.
-    return head.isascii() and b"\0" not in head or not is_binary(head.rpartition(b"\n")[0] or head)
+    return (head.isascii() and b"\0" not in head) or not is_binary(
+        head.rpartition(b"\n")[0] or head
+    )
 
 
 def _opens(value: object) -> bool:

@@ -102,7 +102,9 @@ class Pins:
         except ValidationError:
             pass
         try:  # Version 0.1 stored the check alone.
-            return Pin(check=PictureCheck.model_validate_json(stored or b""), detector=self.detector)
+            return Pin(
+                check=PictureCheck.model_validate_json(stored or b""), detector=self.detector
+            )
         except ValidationError:  # Nothing, or an entry that another process is still writing.
             return None
 

@@ -26,6 +26,7 @@ Resolver = Callable[[Mapping[str, Any]], Sequence[Source] | None]
 
 _KEPT_BYTES = 256_000_000
 _ENTRY_BYTES = 1000
+_LEAST_PIXELS = 500_000  # Checking and restoring a tiny picture costs about as much as this many.
 _FEATURE_BYTES = 2_000_000  # A local model keeps a picture's features for as long as the picture.
 
 
@@ -89,7 +90,7 @@ class Budget:
 
     def spend(self, content: bytes, name: str) -> None:
         width, height = open_file(content, name).size
-        self.pixels -= width * height
+        self.pixels -= max(width * height, _LEAST_PIXELS)
         if self.pixels < 0:
             raise TooLarge(
                 f"{name} is {width}×{height}, which takes this request past the limit on pixels. "

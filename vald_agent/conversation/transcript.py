@@ -13,7 +13,7 @@ from vald_agent.graph.request import Given, Shown
 from vald_agent.waiting import stop_if_caller_left
 
 # History that this process has not met must be read too, and a stranger can invent any amount.
-_HISTORY_TURNS = 16
+_HISTORY_TURNS = 4
 
 
 @dataclass
@@ -28,7 +28,10 @@ class Transcript:
         self, found: Sequence[Attachment], reader: Reader, config: Config, trusted: Container[str]
     ) -> None:
         """Every header is held against the limits before any picture is decoded."""
-        budgets = {True: Budget(config.max_pixels), False: Budget(_HISTORY_TURNS * config.max_pixels)}
+        budgets = {
+            True: Budget(config.max_pixels),
+            False: Budget(_HISTORY_TURNS * config.max_pixels),
+        }
         decoders: list[tuple[Attachment, Callable[[], list[Given] | None]]] = []
         for attachment in reversed(found):  # If history is past its limit, the oldest gives way.
             value, budget = attachment.place.value, budgets[attachment.new]
@@ -72,6 +75,6 @@ class Transcript:
 
     def _fail(self, attachment: Attachment, error: ImageError, config: Config) -> None:
         """A picture that cannot be read fails its own turn, and no later one."""
-        if attachment.new and config.on_flagged != "monitor":
+        if attachment.current and config.on_flagged != "monitor":
             raise error
         self.unreadable.append((attachment, error))

@@ -12,8 +12,8 @@ from vald_agent.images.load import Source
 from vald_agent.images.picture import Picture
 from vald_agent.images.sources import is_inline
 from vald_agent.models.protocols import Reply, user_turn
-from vald_agent.parts import Fit, Parts
-from vald_agent.views import PictureView, Views
+from vald_agent.parts import Parts
+from vald_agent.views import Fit, PictureView, Views
 
 
 @dataclass(frozen=True)

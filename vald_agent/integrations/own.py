@@ -65,7 +65,9 @@ def _content(blocks: Any) -> Any:
             converted.append(block)
         elif block.get("type") in ("input_image", "computer_screenshot") and "image_url" in block:
             hints = {key: block[key] for key in ("detail",) if key in block}
-            converted.append({"type": "image_url", "image_url": {"url": block["image_url"]} | hints})
+            converted.append(
+                {"type": "image_url", "image_url": {"url": block["image_url"]} | hints}
+            )
         else:
             [turn] = convert_to_openai_messages([HumanMessage([block])], text_format="block")
             keys = (block.get("extras") or {}) | block

@@ -1,7 +1,7 @@
 """From a model's name to its adapter. torch and LiteLLM load only when a name needs them."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from vald_agent.config import LOCAL, Config
 from vald_agent.errors import ConfigError
@@ -9,6 +9,7 @@ from vald_agent.models.loading import shared
 from vald_agent.models.protocols import Embedder, Model, PatchEncoder
 
 if TYPE_CHECKING:
+    from vald_agent.models.entailment import EntailmentModel
     from vald_agent.models.hardware import Hardware
     from vald_agent.models.local_vlm import LocalVlm
     from vald_agent.models.preprocessing import Preprocessor
@@ -56,7 +57,7 @@ def load_embedder(name: str) -> Embedder:
     return shared(SentenceEmbedder, name)
 
 
-def load_entailment(name: str) -> Any:
+def load_entailment(name: str) -> "EntailmentModel":
     from vald_agent.models.entailment import EntailmentModel
 
     return shared(EntailmentModel, name)
