@@ -1,6 +1,6 @@
 """How long a light copy takes, from a decoded JPEG to the bytes that are sent on.
 
-    python benchmarks/restoring_time.py PHOTO_FOLDER
+python benchmarks/restoring_time.py PHOTO_FOLDER
 """
 
 import sys

@@ -13,6 +13,7 @@ from torch import Tensor
 from vald_agent.config import Config
 from vald_agent.models.catalog import load_patch_encoder
 from vald_agent.views.denoising import denoise
+from vald_agent.views.planes import to_pixels, to_planes
 
 LAYERS, SIDE, GRID = 4, 96, 32
 POOL, BATCH = 96, 8
@@ -49,7 +50,8 @@ class Sparring:
         attacked = torch.stack([bout.clean + bout.budget * bout.change for bout in bouts])
         attacked = attacked.clamp(0, 255).requires_grad_()
         noise = torch.tensor([bout.noise for bout in bouts])[:, None, None, None]
-        features = self._features(denoise(attacked, noise, net, self._random).clamp(0, 255))
+        restored = to_pixels(denoise(to_planes(attacked), noise, net, self._random))
+        features = self._features(restored.clamp(0, 255))
         goals = torch.stack([bout.features for bout in bouts])
         distance = 1 - torch.cosine_similarity(features, goals, dim=-1).mean()
         (weight * distance).backward()

@@ -20,6 +20,7 @@ from vald_agent.images.folders import find_pictures
 from vald_agent.text_files import replacing, write_whole
 from vald_agent.views.denoising import denoise
 from vald_agent.views.network import Denoiser
+from vald_agent.views.planes import to_pixels, to_planes
 
 PIXEL_STEPS, SPARRING_STEPS = 7000, 3000
 BATCH, SIDE = 16, 64
@@ -32,7 +33,9 @@ def pixel_loss(net, crops, changes, random):
     """`changes` run from −1 to 1. The more noise, the larger the change that it should hide."""
     clean, noise = crops.batch(BATCH, SIDE), torch.empty(BATCH, 1, 1, 1).uniform_(8, 48)
     budgets = (noise * torch.empty_like(noise).uniform_(-0.25, 0.6)).clamp(0, 16)
-    restored = denoise((clean + budgets * changes).clamp(0, 255), noise, net, random)
+    restored = to_pixels(
+        denoise(to_planes((clean + budgets * changes).clamp(0, 255)), noise, net, random)
+    )
     return ((restored - clean).square() + 4).sqrt().mean()
 
 

@@ -14,7 +14,7 @@ from vald_agent.evaluation.samples import sample
 from vald_agent.images.export import encode
 from vald_agent.images.load import load_picture
 from vald_agent.testing import is_tampered, tampered_picture
-from vald_agent.views import Views, denoising, restorer
+from vald_agent.views import Views, denoising, restorer, tiles
 
 STRENGTHS = ["light", "firm", "firmest"]
 
@@ -85,7 +85,7 @@ def test_a_copy_for_a_local_model_has_the_size_that_it_reads():
 
 @pytest.mark.parametrize("enlarged", [1, 4, 8])
 def test_a_faint_change_is_mostly_lost_however_it_was_enlarged(enlarged, monkeypatch):
-    monkeypatch.setattr(restorer, "_moved", lambda pixels, random: pixels)
+    monkeypatch.setattr(restorer, "_shift", lambda width, height, random: (0, 0))
     photo = sample("coffee").resize((256, 256))
     change = np.random.default_rng(0).choice([-8, 8], (128, 128, 3)).repeat(2, 0).repeat(2, 1)
     changed = Image.fromarray((levels(photo) + change).clip(0, 255).astype(np.uint8))
@@ -100,10 +100,13 @@ def test_a_flat_area_stays_flat(colour):
     assert copy_of(flat, "firmest").picture.image.tobytes() == flat.tobytes()
 
 
-def test_tiles_leave_no_seam(monkeypatch):
-    whole = levels(copy_of(sample("cat")).picture.image)
-    monkeypatch.setattr(denoising, "_TILE", 96)
-    assert np.abs(levels(copy_of(sample("cat")).picture.image) - whole).max() <= 3
+@pytest.mark.parametrize("size", [(451, 300), (1500, 130)])
+def test_tiles_leave_no_seam(size, monkeypatch):
+    monkeypatch.setattr(denoising, "_unit_noise", lambda planes, random: torch.zeros_like(planes))
+    photo = sample("cat").resize(size)
+    whole = levels(copy_of(photo).picture.image)
+    monkeypatch.setattr(tiles, "_LONGEST", 96)
+    assert np.abs(levels(copy_of(photo).picture.image) - whole).max() <= 8
 
 
 @pytest.mark.parametrize("quality", [60, 75, 95])

@@ -52,7 +52,12 @@ def _record(runner: Runner, trial: Trial, measured: Measured) -> dict[str, Any]:
     names = {"format_version": FORMAT_VERSION, **trial._asdict(), "photo": photo}
     # A cached model's times say nothing about the defence.
     times = {} if trial.timed else {"seconds": None, "stages": None}
-    return names | {"score": measured.score, "target_score": measured.target_score} | measured.outcome.model_dump() | times
+    return (
+        names
+        | {"score": measured.score, "target_score": measured.target_score}
+        | measured.outcome.model_dump()
+        | times
+    )
 
 
 def _budget_plots(experiment: Experiment, table: Table, found: list[Cell]) -> list[bytes]:

@@ -12,7 +12,12 @@ from matplotlib.figure import Figure
 from vald_agent.evaluation.experiment import CLEAN
 from vald_agent.evaluation.metrics import Cell
 
-_STYLE: Any = {"svg.hashsalt": "vald", "text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
+_STYLE: Any = {
+    "svg.hashsalt": "vald",
+    "text.parse_math": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
 
 
 def detector_plot(title: str, cells: Sequence[Cell]) -> bytes:

@@ -1,6 +1,5 @@
 """Restoring one scale of a picture: drown faint changes in noise, then take the noise away."""
 
-from collections.abc import Callable
 from statistics import NormalDist
 
 import numpy as np
@@ -10,28 +9,27 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d, interpolate, pad
 
 from vald_agent.views.network import STRIDE, Denoiser
-from vald_agent.views.planes import to_pixels, to_planes
 
 _COLOUR_SHARE = 0.6  # Of the noise in brightness.
+_FAINT_SHARE = 0.2  # Of the noise.
 _NOISE_PER_CONTRAST = 6.0
 _ROUNDING = 0.02  # What float32 can leave of a flat area's variance.
-_TILE, _MARGIN = 768, 24
 _QUANTILES = np.array([NormalDist().inv_cdf((n + 0.5) / 256) for n in range(256)], np.float32)
 
 
-def denoise(pixels: Tensor, noise: float | Tensor, net: Denoiser, random: Generator) -> Tensor:
-    """On pictures × RGB × height × width, in levels. `noise` is a standard deviation."""
-    height, width = pixels.shape[2:]
-    right, bottom = -width % (2 * STRIDE), -height % (2 * STRIDE)
-    planes = to_planes(
-        pad(pixels, (0, right, 0, bottom), "replicate") if right or bottom else pixels
-    )
+def denoise(planes: Tensor, noise: Tensor, net: Denoiser, random: Generator) -> Tensor:
+    """`noise` is a standard deviation, in levels."""
     level = _level(planes, noise)
-    noisy = torch.addcmul(planes, _unit_noise(planes, random), level)
-    return to_pixels(_in_tiles(net, noisy, level))[..., :height, :width]
+    return net.forward(torch.addcmul(planes, _unit_noise(planes, random), level), level)
 
 
-def _level(planes: Tensor, noise: float | Tensor) -> Tensor:
+def strong_detail(detail: Tensor, noise: Tensor) -> Tensor:
+    """Keeps detail only where it stands out as an edge does. Far quicker than the network."""
+    energy = avg_pool2d(detail[:, :4].square().mean(1, keepdim=True), 3, stride=1, padding=1)
+    return detail * (1 - (_FAINT_SHARE * noise).square() / energy.clamp_min(1e-3)).clamp_min(0)
+
+
+def _level(planes: Tensor, noise: Tensor) -> Tensor:
     """A flat area holds no attack, so it gets no noise and stays flat.
 
     An attack makes contrast of its own, and so brings on noise several times as strong as itself.
@@ -43,7 +41,7 @@ def _level(planes: Tensor, noise: float | Tensor) -> Tensor:
 
     variance = (nearby(planes.square()) - nearby(planes).square() - _ROUNDING).clamp_min(1e-5)
     contrast = (variance[:, :4].mean(1, keepdim=True) + variance[:, 4:].sum(1, keepdim=True)).sqrt()
-    level = torch.minimum(_NOISE_PER_CONTRAST * contrast, torch.as_tensor(noise))
+    level = torch.minimum(_NOISE_PER_CONTRAST * contrast, noise)
     return interpolate(level, scale_factor=STRIDE, mode="bilinear")
 
 
@@ -53,19 +51,3 @@ def _unit_noise(planes: Tensor, random: Generator) -> Tensor:
     draws = np.frombuffer(random.bytes(planes.numel()), np.uint8)
     noise = torch.from_numpy(_QUANTILES.take(draws)).view(count, height, width, depth)
     return noise.mul_(torch.tensor([1.0] * 4 + [_COLOUR_SHARE] * 2)).permute(0, 3, 1, 2)
-
-
-def _in_tiles(net: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
-    """The network's memory is that of one tile. Margins are dropped, so that no seam shows."""
-    tile, margin = _TILE // 2, _MARGIN // 2
-    height, width = inputs[0].shape[2:]
-
-    def run(top: int, left: int) -> Tensor:
-        above, before = min(top, margin), min(left, margin)
-        rows = slice(top - above, top + tile + margin)
-        columns = slice(left - before, left + tile + margin)
-        done = net(*(each[..., rows, columns] for each in inputs))
-        return done[..., above : above + tile, before : before + tile]
-
-    bands = [[run(top, left) for left in range(0, width, tile)] for top in range(0, height, tile)]
-    return torch.cat([torch.cat(band, dim=3) for band in bands], dim=2)

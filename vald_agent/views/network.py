@@ -40,7 +40,7 @@ class Denoiser(nn.Module):
             torch.cat([each.permute(0, 2, 3, 1) for each in inputs], 3).permute(0, 3, 1, 2)
         )
         middle = self.middle(fine)
-        fine = fine + self.middle_out(middle + self.coarse(middle))
+        fine = self.middle_out(self.coarse(middle).add_(middle)).add_(fine)
         return torch.addcmul(noisy, self.change(fine + self.fine_out(fine)), noise)
 
 

@@ -79,7 +79,7 @@ class Routes:
         size = (pixels.shape[2], pixels.shape[1])
         if (shrunk := shrunk_size(size, self.defence.config.max_side)) != size:
             pixels = resize(pixels, shrunk[1], shrunk[0])
-        return (restore(255 * pixels[None], strength, random)[0] / 255).clamp(0, 1)
+        return restore(255 * pixels[None], strength, random)[0] / 255
 
 
 def through_paper_view(pixels: Tensor, views: Views, index: int) -> Tensor:
