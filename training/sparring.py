@@ -8,13 +8,12 @@ from dataclasses import dataclass
 
 import torch
 from crops import blotches
-from perturbations import SMOLVLM
 from torch import Tensor
 
-from vald_agent import Config
-from vald_agent.evaluation.attacks.encoders import patch_grid
+from vald_agent.config import Config
 from vald_agent.models.catalog import load_patch_encoder
 from vald_agent.views.denoising import denoise
+from vald_agent.views.planes import to_pixels, to_planes
 
 LAYERS, SIDE, GRID = 4, 96, 32
 POOL, BATCH = 96, 8
@@ -38,7 +37,8 @@ class Bout:
 class Sparring:
     def __init__(self, crops, random):
         self._crops, self._random = crops, random
-        self._encoder = load_patch_encoder(SMOLVLM, False, LAYERS, Config(dtype="float32"))
+        config = Config(dtype="float32", device="cpu")
+        self._encoder = load_patch_encoder(config.detector_model, False, LAYERS, config)
         self._pool = [self._bout(slot) for slot in range(POOL)]
         for bout in self._pool:  # So that the attacks do not all end together.
             bout.steps_left = random.integers(bout.steps_left) + 1
@@ -50,7 +50,8 @@ class Sparring:
         attacked = torch.stack([bout.clean + bout.budget * bout.change for bout in bouts])
         attacked = attacked.clamp(0, 255).requires_grad_()
         noise = torch.tensor([bout.noise for bout in bouts])[:, None, None, None]
-        features = self._features(denoise(attacked, noise, net, self._random).clamp(0, 255))
+        restored = to_pixels(denoise(to_planes(attacked), noise, net, self._random))
+        features = self._features(restored.clamp(0, 255))
         goals = torch.stack([bout.features for bout in bouts])
         distance = 1 - torch.cosine_similarity(features, goals, dim=-1).mean()
         (weight * distance).backward()
@@ -76,7 +77,8 @@ class Sparring:
         return Bout(clean[0], features, change, torch.zeros_like(change), budget, noise, steps)
 
     def _features(self, levels):
-        cells = patch_grid(levels / 255, self._encoder.patch_size)
+        size = self._encoder.patch_size
+        cells = (levels / 255).unfold(2, size, size).unfold(3, size, size)
         count = torch.arange(cells.shape[2])
         places = torch.cartesian_prod(count, count) + (GRID - len(count)) // 2
         patches = cells.flatten(2, 3).transpose(1, 2)
