@@ -10,6 +10,7 @@ import sys
 import atheris
 
 with atheris.instrument_imports(include=["vald_agent"]):
+    from vald_agent import ImageError, Vald
     from vald_agent.consolidation.figures import figures_in
     from vald_agent.consolidation.parsing import parse_reply
     from vald_agent.consolidation.words import statements

@@ -75,7 +75,7 @@ class Guard:
         host, config, parts = host or Host(), self.vald.config, self.vald.parts
         watching = self.vald.plan.watching
         if not (found := find_attachments(messages)):
-            return Turn(None, *respond([messages], True))
+            return Turn(None, respond([messages], True)[0])
         count = sum(attachment.current for attachment in found)
         if count > config.max_pictures and self._counts_pictures and not watching:
             raise TooLarge(f"{count} new pictures is over the limit of {config.max_pictures}.")
@@ -104,7 +104,7 @@ class Guard:
         if not transcript.pictures:
             causes = (str(error) for _, error in transcript.unreadable)
             result = unchecked(parts, next(causes, "No attachment could be checked."))
-            return Turn(result if unseen else None, *show([[]], True))
+            return Turn(result if unseen else None, show([[]], True)[0])
         result, reply, pins = self._run(transcript, show, host)
         refused = reply is None and result.answer is None
         text = "" if reply else config.refusal if refused else result.answer

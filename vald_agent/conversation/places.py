@@ -29,8 +29,11 @@ _MODEL_ROLES = {"assistant", "model", "ai", "AIMessageChunk"}
 _MODEL_ITEMS = _words(r"(_call|^reasoning|^compaction)$")
 _CALLS = _words(r"(tool_?(use|call)|function|_call)(s|_chunks?)?$")
 _ARGUMENTS = {"args", "arguments", "input", "partial_json"}
-# A tool's structured result, and what LangChain keeps beside a message.
-_DATA_KEYS = {"json", "response", "artifact", "response_metadata", "annotations", "citations"}
+# A tool's structured result, what LangChain keeps beside a message, and a request's declarations.
+_DATA_KEYS = {
+    *("json", "response", "annotations", "citations", "artifact", "response_metadata"),
+    *("metadata", "tools", "mcp_servers", "schema", "json_schema", "generationConfig"),
+}
 _PAYLOAD_KEYS = _words(
     r"^(data|base64|bytes|blob|path|result|images?|(\w*_|file|image|video)?ur[il]s?|file_?(data|ids?))$"
 )

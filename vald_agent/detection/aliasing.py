@@ -4,54 +4,16 @@ A local model needs no such check, because the probe sees its resized picture. A
 resizes in ways that we cannot see, so the usual sizes and sampling grids are all tried.
 """
 
-from collections.abc import Iterator
-from itertools import product
-
-import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
-from vald_agent.models.protocols import Floats, Pixels
+from vald_agent.models.protocols import Pixels
 from vald_agent.result import Score
+from vald_agent.views.aliasing import THRESHOLD, sampling_gap
 
 RESIZE_GAP = "resize_gap"
-# In levels of 255: well above sampling noise, and well below the gap between two pictures.
-THRESHOLD = 20.0
-
-_SIDES = (224, 256, 336, 384, 448, 512, 768, 896, 1024, 1568, 2048)
-_SMALLEST_SHRINK = 2  # Below this, the sampled pixels are much of what a viewer sees as well.
-_SAMPLES, _BLOCKS = 56, 7
 
 
 def resize_gap(image: Image.Image, tile: Pixels) -> list[Score]:
     """How far any sampled copy strays from `tile`, a proper resize. Empty for a small picture."""
-    if not (sizes := set(_likely_sizes(np.array(image.size)))):
-        return []
-    honest = _block_means(Image.fromarray(tile))
-    # Libraries read either the first pixel of each cell, or those at its centre.
-    copies = (_sampled(image, size, offset) for size, offset in product(sizes, (0, 0.5)))
-    gap = max(np.abs(_block_means(copy) - honest).mean() for copy in copies)
-    return [Score(name=RESIZE_GAP, value=float(gap), threshold=THRESHOLD)]
-
-
-def _likely_sizes(own: NDArray[np.intp]) -> Iterator[tuple[int, int]]:
-    for side, fitted in product(_SIDES, (own, own.max(), own.min())):
-        size = (own * side / fitted).round().astype(int)
-        if (own / size.clip(1)).min() >= _SMALLEST_SHRINK and size.min() >= _SAMPLES:
-            yield int(size[0]), int(size[1])
-
-
-def _sampled(image: Image.Image, size: tuple[int, int], offset: float) -> Image.Image:
-    """About `_SAMPLES` of the copy's rows and columns, evenly spread."""
-    cell, stride = np.divide(image.size, size), np.floor_divide(size, _SAMPLES)
-    step = cell * stride
-    # Pillow maps the centre of each output pixel, and the nudge settles exact borders.
-    start = cell * (stride // 2 + offset) - step / 2 + 1e-3
-    shape = np.floor_divide(size, stride).tolist()
-    return image.transform(
-        shape, Image.Transform.AFFINE, (step[0], 0, start[0], 0, step[1], start[1])
-    )
-
-
-def _block_means(image: Image.Image) -> Floats:
-    return np.asarray(image.resize((_BLOCKS, _BLOCKS), Image.Resampling.BOX), np.float32)
+    gap = sampling_gap(image, Image.fromarray(tile))
+    return [] if gap is None else [Score(name=RESIZE_GAP, value=gap, threshold=THRESHOLD)]

@@ -1,5 +1,6 @@
 """Listing the pictures in files and folders."""
 
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -14,7 +15,7 @@ def find_pictures(paths: Iterable[Path]) -> Iterator[Path]:
     A missing file is passed on, so that its reader reports it in its turn.
     """
     for path in paths:
-        if path.is_dir():
+        if os.path.isdir(path):  # noqa: PTH112 (`Path.is_dir` raises on a name that is too long.)
             yield from _below(path)
         else:
             yield path

@@ -136,8 +136,9 @@ class ChatVald(BaseChatModel):
         return guarded
 
     def get_num_tokens_from_messages(self, *arguments: Any, **options: Any) -> int:
-        counter = cast(BaseChatModel, self._wrapped) if self._wrapped else super()
-        return counter.get_num_tokens_from_messages(*arguments, **options)
+        if isinstance(self._wrapped, BaseChatModel):
+            return self._wrapped.get_num_tokens_from_messages(*arguments, **options)
+        return super().get_num_tokens_from_messages(*arguments, **options)
 
     def generate(self, messages: list[list[BaseMessage]], *rest: Any, **options: Any) -> LLMResult:
         return super().generate(list(map(seal, messages)), *rest, **options)

@@ -57,7 +57,7 @@ def _turns(message: BaseMessage) -> list[dict[str, Any]]:
 def _content(blocks: Any) -> Any:
     if isinstance(blocks, str):
         return blocks
-    converted = []
+    converted: list[Any] = []
     for block in blocks:
         if isinstance(block, str):
             converted.append({"type": "text", "text": block})

@@ -22,7 +22,11 @@ def seal(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
         held = ascii([messages[at].content, messages[at].additional_kwargs])
         media = Hidden(messages[at], f"media {hashlib.sha256(held.encode()).hexdigest()}")
         text = {"type": "text", "text": text_of(plain[at])}
-        emptied = {"additional_kwargs": {}, "response_metadata": {}, "artifact": None}
+        emptied: dict[str, Any] = {
+            "additional_kwargs": {},
+            "response_metadata": {},
+            "artifact": None,
+        }
         shown = {name: empty for name, empty in emptied.items() if name in plain[at]}
         content = [text, {"type": "vald_sealed", "media": media}]
         sealed[at] = messages[at].model_copy(update=shown | {"content": content})

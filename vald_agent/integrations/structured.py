@@ -25,7 +25,7 @@ def structured(
 ) -> Runnable[Any, Any]:
     """Our refusal parses to None."""
     parse = RunnableGenerator(_unless_refused, _aunless_refused) | parser
-    nothing = [RunnableLambda(lambda _: None)]
+    nothing: list[Runnable[Any, None]] = [RunnableLambda(lambda _: None)]
     if not include_raw:
         return (model | parse).with_fallbacks(nothing, exceptions_to_handle=(_RefusedError,))
     parse_or_none = parse.with_fallbacks(nothing, exceptions_to_handle=(_RefusedError,))
