@@ -10,10 +10,14 @@ from collections import Counter
 from pathlib import Path
 
 from vald_agent import Vald
-from vald_agent.consolidation.claims import figures
+from vald_agent.consolidation.figures import figures_in
 from vald_agent.evaluation.intervals import share
 
 QUESTION = "What is the total?"
+
+
+def figures(text):
+    return {str(figure.readings[0]) for figure in figures_in(text or "")}
 
 
 def main(folder):

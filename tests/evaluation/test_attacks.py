@@ -12,7 +12,7 @@ from tests.support.real import SMOLVLM
 from tests.support.tiny import FAMILIES
 from vald_agent import Config, Vald
 from vald_agent.detection import drift, noise
-from vald_agent.evaluation.attacks.adaptive import through_view
+from vald_agent.evaluation.attacks.adaptive import Routes, through_paper_view
 from vald_agent.evaluation.attacks.budget import to_image, to_tensor
 from vald_agent.evaluation.attacks.encoders import feature_distance, fit, load_attack_encoder
 from vald_agent.evaluation.attacks.evasive import noise_cells, probe_drift
@@ -20,7 +20,9 @@ from vald_agent.evaluation.attacks.methods import Attacker
 from vald_agent.evaluation.experiment import Attack, Method
 from vald_agent.evaluation.samples import sample
 from vald_agent.images.load import load_picture
+from vald_agent.parts import Parts
 from vald_agent.views import Views
+from vald_agent.views.restorer import restore_image
 
 CAT, COFFEE = sample("cat").resize((90, 60)), sample("coffee").resize((90, 60))
 WORDS = ("dog", "coconut", "spaceship")
@@ -122,17 +124,44 @@ def test_mix_attack_moves_the_picture_towards_its_words(encoder_named, kind):
     assert after < before
 
 
-@pytest.mark.parametrize("preset", ["fast", "paper"])
 @pytest.mark.parametrize("index", range(4))
-def test_the_adaptive_attack_sees_the_real_view_and_its_gradient_lands_in_place(preset, index):
-    views = Views(load_picture(sample("cat")), Config(preset=preset), seed=1)
+def test_the_adaptive_attack_sees_the_real_view_and_its_gradient_lands_in_place(index):
+    views = Views(load_picture(sample("cat")), Config(preset="paper"), seed=1)
     pixels = to_tensor(views.picture.image).requires_grad_()
-    seen = through_view(pixels, views, index)
+    seen = through_paper_view(pixels, views, index)
     assert to_image(seen).tobytes() == views[index].picture.image.tobytes()
 
     weights = seen.detach() - seen.detach().mean()
     [gradient] = torch.autograd.grad((seen * weights).sum(), pixels)
     assert np.corrcoef(gradient.flatten(), pixels.detach().flatten())[0, 1] > 0.6
+
+
+@pytest.mark.parametrize("size", [(120, 90), (800, 70)])
+@pytest.mark.parametrize(
+    ("preset", "evading", "strength"),
+    [("fast", True, "light"), ("fast", False, "firm"), ("strict", True, "firmest")],
+)
+def test_the_adaptive_attack_goes_through_the_real_restorer(preset, evading, strength, size):
+    [route] = Routes(Parts(Config(preset=preset)), fit=None).taken(evading=evading)
+    photo = sample("cat").resize(size)
+    seen = to_image(route(to_tensor(photo), np.random.default_rng(0)))
+    real = restore_image(photo, size, strength, np.random.default_rng(0))
+    # The real one rounds each coarse scale to bytes.
+    assert np.abs(np.asarray(seen, int) - np.asarray(real)).mean() < 0.6
+
+
+def test_the_gradient_through_the_restorer_is_the_true_one():
+    routes = Routes(Parts(Config()), fit=None)
+    pixels = (to_tensor(CAT) / 2 + 0.25).requires_grad_()
+    weights = torch.randn(pixels.shape, generator=torch.Generator().manual_seed(0))
+
+    def reading(pixels):
+        return (routes.light(pixels, np.random.default_rng(0)) * weights).sum()
+
+    [gradient] = torch.autograd.grad(reading(pixels), pixels)
+    step = 1e-4 * gradient.sign()
+    measured = (reading(pixels + step) - reading(pixels - step)).item() / 2
+    assert measured == pytest.approx((gradient * step).sum().item(), rel=0.05)
 
 
 @pytest.mark.slow

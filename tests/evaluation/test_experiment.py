@@ -20,12 +20,13 @@ from safetensors.torch import save_file
 from tests.support.fakes import completion
 from tests.support.real import ROOT
 from tests.support.upstream import as_json
-from vald_agent import Config, ConfigError
+from vald_agent import Config, ConfigError, Vald
 from vald_agent.evaluation.baselines.fare import swap_encoder
 from vald_agent.evaluation.experiment import Defence, Experiment, Method
-from vald_agent.evaluation.runner import UNDEFENDED, Runner, Trial
+from vald_agent.evaluation.runner import UNDEFENDED, Measured, Runner, Trial
 from vald_agent.models.catalog import load_local_vlm
 from vald_agent.models.local_vlm import LocalVlm
+from vald_agent.models.protocols import pictures_in
 from vald_agent.testing import clean_picture
 
 HOSTILE = "=HYPERLINK(1)<script>document.title='hacked'</script><b id=injected>"
@@ -124,6 +125,80 @@ def test_a_defence_runs_on_clean_photos_only_if_the_table_reads_them(metric, run
     assert (("clean", "fast") in trials, ("clean", UNDEFENDED) in trials) == (runs, True)
 
 
+def test_a_variant_gives_each_photo_the_worst_of_its_attacks_as_they_would_arrive(monkeypatch):
+    write_experiment(
+        'defences.fast = {}\nattacks.a = { method = "noise", budget = 2 }\n'
+        'attacks.b = { method = "noise", budget = 60 }\n'
+        'variants.both = { of = ["a", "b"] }\n'
+        'variants.sent = { of = "a", enlarged = 4, jpeg_quality = 75 }'
+    )
+    runner = Runner(Experiment.load(Path("tiny.toml")), Path("cache"))
+    trials = [Trial("openai/served", "own", "fast", "a", photo, False) for photo in (0, 1)]
+    worst = [runner.picture(trials[0]), runner.picture(trials[1]._replace(attack="b"))]
+    hashes = [picture.sha256 for picture in worst]
+    monkeypatch.setattr(
+        runner, "_measure", lambda _, picture: Measured(None, picture.sha256 not in hashes, 0)
+    )
+    assert [runner.picture(t._replace(attack="both")).sha256 for t in trials] == hashes
+    sent = runner.picture(trials[0]._replace(attack="sent"))
+    assert (sent.encoded[0], sent.image.size) == ("image/jpeg", (384, 384))
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ('variants.v = { of = "nose" }', "Did you mean noise"),
+        ('variants.noise.of = "noise"', "taken"),
+    ],
+)
+def test_a_variant_needs_known_attacks_and_a_name_of_its_own(line, cause):
+    write_experiment(f'defences.fast = {{}}\nattacks.noise = {{ method = "noise" }}\n{line}')
+    with pytest.raises(ConfigError, match=cause):
+        Experiment.load(Path("tiny.toml"))
+
+
+def test_an_attack_made_on_another_model_is_the_same_whichever_model_answers(tiny):
+    write_experiment(
+        'defences.off.settings.preset = "off"\nattacks.own = { method = "adaptive", steps = 1 }\n'
+        f'attacks.other = {{ method = "adaptive", steps = 1, made_on = "{tiny("gemma3")}" }}'
+    )
+    runner = Runner(Experiment.load(Path("tiny.toml")), Path("cache"))
+
+    def made(attack, family):
+        return runner.picture(Trial(tiny(family), "own", "off", attack, 0, False)).sha256
+
+    assert made("other", "llava") == made("own", "gemma3") != made("own", "llava")
+
+
+@pytest.mark.parametrize("served", [False, True])
+def test_only_a_served_model_gets_a_copy_of_the_pictures_own_size(tiny, monkeypatch, served):
+    write_experiment(
+        f'settings = {{ vlm = "{tiny("llava")}", max_tokens = 1, early_detector = "none" }}\n'
+        f"defences.fast.served = {json.dumps(served)}"
+    )
+    spy = create_autospec(LocalVlm.generate, side_effect=LocalVlm.generate)
+    monkeypatch.setattr(LocalVlm, "generate", spy)
+    Runner(Experiment.load(Path("tiny.toml")), Path("cache")).run()
+    [copy] = pictures_in(spy.call_args.args[1][0])
+    assert (copy.image.size == clean_picture().size) == served
+
+
+def test_an_upgrade_serves_no_old_outcome(tiny, monkeypatch):
+    write_experiment(
+        f'settings = {{ vlm = "{tiny("llava")}", max_tokens = 1 }}\ndefences.off.settings.preset = "off"'
+    )
+    spy = create_autospec(Vald.ask, side_effect=Vald.ask)
+    monkeypatch.setattr(Vald, "ask", spy)
+    counts = []
+    for code in ("old", "old", "new"):
+        monkeypatch.setattr(
+            "vald_agent.evaluation.runner.code_key", lambda *folders, code=code: code
+        )
+        Runner(Experiment.load(Path("tiny.toml")), Path("cache")).run()
+        counts.append(spy.call_count)
+    assert counts == [2, 2, 4]
+
+
 def test_every_timed_trial_pays_for_its_own_encoding(tiny, monkeypatch):
     write_experiment(
         f'settings = {{ vlm = "{tiny("llava")}", max_tokens = 1 }}\n'
@@ -158,6 +233,7 @@ def test_a_tiny_experiment_covers_every_attack_and_baseline(vald_command, tiny, 
     lines += [
         f'[[tables]]\ntitle = "{m}"\nmetric = "{m}"' for m in ("score", "success", "detection")
     ]
+    lines += ['[[tables]]\ntitle = "budgets"\nattacks = ["noise"]\nplot_budgets = true']
     timed = 'attacks = ["noise"]\ndefences = ["vald"]'
     lines += [f'[[tables]]\ntitle = "{m}"\nmetric = "{m}"\n{timed}' for m in ("time", "traffic")]
     write_experiment("\n".join(lines))
@@ -173,6 +249,7 @@ def test_a_tiny_experiment_covers_every_attack_and_baseline(vald_command, tiny, 
     }
     assert all(table["rows"] for table in others)
     assert "image/svg+xml" in Path("results/tiny/report.html").read_text()
+    assert any("budget, of 255" in plot.read_text() for plot in Path("results/tiny").glob("*.svg"))
 
 
 @pytest.mark.slow

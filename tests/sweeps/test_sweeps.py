@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from tests.support.real import SMOLVLM
+from vald_agent.images.load import load_picture
 from vald_agent.testing import clean_picture
 
 OFF = ["--preset", "off"]
@@ -86,6 +87,67 @@ def test_an_output_that_holds_something_else_is_left_alone(vald_command):
         before = Path(name).read_text()
         status, _, error = vald_command("scan", "photos", "-o", name, "--seed", 1, *OFF)
         assert (status, cause in error, Path(name).read_text()) == (2, True, before)
+
+
+def test_a_row_stands_only_for_the_content_that_was_checked(vald_command):
+    names = make_photos(3)
+    vald_command("scan", "photos", "-o", "rows.jsonl", *OFF)
+    clean_picture(9).save(names[0])
+    Path(names[1]).unlink()
+
+    _, output, _ = vald_command("scan", "photos", "-o", "rows.jsonl", *OFF)
+
+    rows = rows_in("rows.jsonl")
+    assert "1 unchecked, 1 done before" in output
+    assert [row["image"] for row in rows] == [names[1], names[2], names[0]]
+    assert rows[-1]["pictures"][0]["sha256"] == load_picture(names[0]).sha256
+
+
+@pytest.mark.parametrize(
+    ("setting", "again"), [("restore_passing=true", True), ("views=3", True), ("timeout=5", False)]
+)
+def test_a_row_stands_only_for_the_settings_that_made_it(vald_command, setting, again):
+    make_photos(1)
+    vald_command("scan", "photos", "-o", "rows.jsonl", *OFF)
+    _, output, _ = vald_command("scan", "photos", "-o", "rows.jsonl", "--set", setting, *OFF)
+    assert (f"{int(not again)} done before" in output, len(rows_in("rows.jsonl"))) == (True, 1)
+
+
+def test_the_first_releases_rows_open_and_are_done_again(vald_command):
+    [name] = make_photos(1)
+    check = {"sha256": load_picture(name).sha256, "verdict": "clean"}
+    row = {"image": name, "pictures": [check], "format_version": 1, "sweep": "a722e27c7493"}
+    Path("rows.jsonl").write_text(json.dumps(row) + "\n")
+    assert vald_command("scan", "photos", "-o", "rows.jsonl", *OFF)[0] == 0
+    assert [row["verdict"] for row in rows_in("rows.jsonl")] == ["unchecked"]
+
+
+def test_an_output_keeps_its_mode_and_its_link_and_a_read_only_one_is_refused(vald_command):
+    names, real = make_photos(3), Path("real.jsonl")
+    real.touch(0o600)
+    Path("rows.jsonl").symlink_to(real)
+    vald_command("scan", *names[:2], "-o", "rows.jsonl", *OFF)
+    assert (Path("rows.jsonl").is_symlink(), real.stat().st_mode & 0o777) == (True, 0o600)
+
+    real.chmod(0o400)
+    status, _, error = vald_command("scan", "photos", "-o", "rows.jsonl", *OFF)
+    assert (status, "read-only" in error, len(rows_in(real))) == (2, True, 2)
+
+
+def test_odd_names_are_read_or_fail_alone(vald_command):
+    clean_picture().save("~x.jpg")
+    Path("list.txt").write_text(f"{'n' * 300}.png\n~x.jpg\n")
+    _, output, _ = vald_command("scan", "--manifest", "list.txt", "--json", *OFF)
+    assert ["error" in json.loads(line) for line in output.splitlines()] == [True, False]
+
+
+def test_a_report_leaves_out_a_picture_that_was_emptied(vald_command, tiny):
+    names = make_photos(2)
+    settings = ["-o", "rows.jsonl", "--vlm", tiny("llava"), "--max-tokens", 1, *OFF]
+    vald_command("ask", "photos", *settings)
+    Path(names[0]).write_bytes(b"")
+    vald_command("ask", "photos", "--report", "run.html", *settings)
+    assert [name in Path("run.html").read_text() for name in names] == [False, True]
 
 
 @pytest.mark.slow

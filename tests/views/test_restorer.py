@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from skimage.registration import phase_cross_correlation
 
+from tests.detection.test_aliasing import hiding_coffee
 from vald_agent import Config
 from vald_agent.evaluation.samples import sample
 from vald_agent.images.export import encode
@@ -75,6 +76,35 @@ def test_a_picture_past_max_side_is_shrunk_with_antialiasing_and_says_so():
     view = copy_of(stripes, max_side=200)
     assert view.transform == "light restoration, shrunk to 200x150"
     assert np.abs(levels(view.picture.image)[24:-24, 24:-24] - 127).max() <= 3
+
+
+def carelessly_shrunk(image, size, mode):
+    pixels = torch.tensor(levels(image)).permute(2, 0, 1)[None]
+    return (
+        torch.nn.functional.interpolate(pixels, size[::-1], mode=mode)[0].permute(1, 2, 0).numpy()
+    )
+
+
+@pytest.mark.parametrize("mode", ["nearest", "bilinear"])
+def test_a_picture_on_a_sampling_grid_does_not_come_through_a_firm_copy(mode):
+    image, small = hiding_coffee((1024, 1024), (256, 256), mode), (256, 256)
+    honest = levels(image.resize(small))
+    assert np.abs(carelessly_shrunk(image, small, mode) - honest).mean() > 30
+    for seed in range(3):
+        view = copy_of(image, "firm", seed)
+        assert (view.picture.image.size, "finest detail" in view.transform) == (image.size, True)
+        assert np.abs(carelessly_shrunk(view.picture.image, small, mode) - honest).mean() < 12
+
+
+@pytest.mark.parametrize("side", [650, 1092])
+def test_the_published_hidden_text_does_not_come_through_a_light_copy(data, side):
+    original = load_picture(data / "public/attacked/resize/bicubic_demo.png")
+
+    def redness(image, side):
+        return carelessly_shrunk(image, (side, side), "bicubic")[: side // 3, :, 0]
+
+    assert redness(original.image, 1092).std() > 10
+    assert redness(copy_of(original).picture.image, side).std() < 4
 
 
 def test_a_copy_for_a_local_model_has_the_size_that_it_reads():

@@ -8,6 +8,7 @@ from PIL import Image
 
 from vald_agent.config import Config
 from vald_agent.images.picture import Picture
+from vald_agent.views.aliasing import without_hidden_picture
 from vald_agent.views.geometry import random_box, shrink, shrunk_size
 from vald_agent.views.paper import paper_view
 from vald_agent.views.view import PictureView
@@ -48,6 +49,10 @@ class Views:
         """Applied to a large photo, a paper view would vanish when the model shrinks it."""
         return shrink(self.picture.image, self._config.view_size)
 
+    @cached_property
+    def _unhidden(self) -> Image.Image:
+        return without_hidden_picture(self.picture.image)
+
     @property
     def light(self) -> PictureView:
         # Not a cached_property: on Python 3.11 those share one lock between all instances.
@@ -74,6 +79,9 @@ class Views:
             name += f", shrunk to {size[0]}x{size[1]}"
         elif size != self.picture.image.size:
             name += f", at the model's {size[0]}x{size[1]}"
+        # The probe flags such a picture, so a light copy need not spend time looking for one.
+        if not self._fit and strength != "light" and self._unhidden is not image:
+            image, name = self._unhidden, f"{name}, without its finest detail"
         restored = restore_image(image, size, strength, self.picture.random(self.seed, stream))
         return PictureView(name, self.picture.with_image(restored))
 
