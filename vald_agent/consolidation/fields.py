@@ -113,4 +113,4 @@ def _mean_the_same(differences: list[_Difference], meaning: Meaning) -> bool:
         closeness = meaning.similarity(*zip(*pairs, strict=True)).diagonal()
         pairs = [pairs[at] for at in closeness.argsort()[:_MOST_JUDGED]]
     matches = (compare_prose(mine, theirs, "", meaning) for mine, theirs in pairs)
-    return all(match.agrees and not match.asides for match in matches)
+    return all(match.agrees and not match.disputed for match in matches)

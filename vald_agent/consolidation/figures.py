@@ -46,8 +46,22 @@ class Figure:
     kind: Literal["number", "date", "time", "identifier"]
     readings: tuple[Hashable, ...]
     """Several if it can be read in several ways, as 03/04/2025 can."""
+    written: str
     unit: Unit = frozenset()
-    is_amount: bool = False
+
+    @property
+    def is_bare(self) -> bool:
+        return not self.unit and self.written.isdecimal()
+
+    @property
+    def is_amount(self) -> bool:
+        value = self.readings[0]
+        return isinstance(value, Decimal) and (not self.is_bare or value >= _TOO_MANY_TO_COUNT)
+
+    @property
+    def is_round(self) -> bool:
+        """As a guess would be: 900 or 2,500, but not 2,530 or 900.00."""
+        return self.kind == "number" and bool(re.fullmatch(r"\d\d?00+|\d50", str(self.readings[0])))
 
     def matches(self, other: "Figure") -> bool:
         if self.unit and other.unit and self.unit.isdisjoint(other.unit):
@@ -62,7 +76,7 @@ def figures_in(text: str) -> list[Figure]:
 
     def take_date(match: re.Match[str]) -> str:
         if readings := _dates(match[0]):
-            found.append(Figure("date", readings))
+            found.append(Figure("date", readings, match[0]))
         return " " if readings else match[0]
 
     rest = _DATE.sub(take_date, unicodedata.normalize("NFKC", text))
@@ -89,17 +103,19 @@ def rivals(mine: Sequence[Figure], theirs: Sequence[Figure]) -> list[Figure]:
 
 def _figure(match: re.Match[str]) -> Figure:
     if match["identifier"]:
-        return Figure("identifier", (re.sub(r"[- ]", "", match[0]).casefold(),))
+        return Figure("identifier", (re.sub(r"[- ]", "", match[0]).casefold(),), match[0])
     if match["hour"]:
         hour, half = int(match["hour"]), (match["half"] or "").lower()
         hours = [hour % 12 + 12 * (half == "p")] if half else [hour, hour % 12 + 12]
-        return Figure("time", tuple((each, match["minute"]) for each in dict.fromkeys(hours)))
+        readings = tuple((each, match["minute"]) for each in dict.fromkeys(hours))
+        return Figure("time", readings, match[0])
     value = _value(match["number"])
     if value is None:
-        return Figure("identifier", (match["number"],))
+        return Figure("identifier", (match["number"],), match["number"])
     unit = _unit_around(match.string, *match.span("number"))
-    is_amount = bool(unit) or value >= _TOO_MANY_TO_COUNT or not match["number"].isdecimal()
-    return Figure("number", (value.copy_negate() if match["minus"] else value,), unit, is_amount)
+    return Figure(
+        "number", (value.copy_negate() if match["minus"] else value,), match["number"], unit
+    )
 
 
 def _value(number: str) -> Decimal | None:

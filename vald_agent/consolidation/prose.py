@@ -1,28 +1,202 @@
 """Whether two answers mean the same, statement by statement."""
 
-from vald_agent.consolidation.figures import figures_in, rivals, unmatched
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from vald_agent.consolidation.figures import Figure, figures_in, rivals, unmatched
 from vald_agent.consolidation.match import Match
 from vald_agent.consolidation.meaning import Meaning
+from vald_agent.consolidation.statements import Pair, relate
 from vald_agent.consolidation.words import plain, statements, words
 
-_LIKELY = 0.5
-_SAME_SUBJECT = 0.45
+# Cosines. Replies that neither entail nor contradict each other must be on the same subject, and
+# the closer, the more the entailment model doubts them.
+_SAME_SUBJECT, _PER_DOUBT = 0.45, 0.2
+_COMPARABLE, _SAME_POINT = 0.3, 0.6
+# Statements that both give a figure of their own are likely to be about the same thing.
+_BOTH_GIVE_FIGURES = 0.3
+_MOST_STATEMENTS, _MOST_JUDGED = 64, 12
+_ASIDE_SHARE = 1 / 4
+_FEW_WORDS = 8
+_HEDGES = ("This is an estimate.", "The amount is approximate.")
+# A figure that is read off a page scores a few hundredths.
+_HEDGED = 0.1
+
+Place = tuple[int, int]
+"""A statement of one reply, and its counterpart in the other."""
 
 
 def compare_prose(text: str, other: str, prompt: str, meaning: Meaning) -> Match:
+    if not text.strip() or not other.strip():
+        return Match(agrees=False)
     if plain(text) == plain(other):
         return Match(agrees=True, merit=len(words(text)))
-    mine, theirs = statements(text), statements(other)
-    if not mine or not theirs:
-        return Match(agrees=False)
-    similarity = meaning.similarity(mine, theirs)
-    entailed, _, contradicted = meaning.inference([(text, other), (other, text)]).max(axis=0)
-    a, b = figures_in(text), figures_in(other)
-    clash = rivals(unmatched(a, b), unmatched(b, a))
-    related = entailed > _LIKELY or similarity.max() > _SAME_SUBJECT
-    return Match(
-        agrees=bool(related and contradicted < _LIKELY and not clash),
-        amounts_differ=any(figure.is_amount for figure in clash),
-        unconfirmed=any(figure.is_amount for figure in unmatched(a, b)),
-        merit=len(words(text)),
-    )
+    return _Comparison(_Answer(text), _Answer(other), prompt, meaning).match()
+
+
+class _Answer:
+    def __init__(self, text: str) -> None:
+        found = statements(text) or [text]
+        *first, last = found[:_MOST_STATEMENTS]
+        self.statements = [*first, " ".join([last, *found[_MOST_STATEMENTS:]])]
+        self.text = " ".join(self.statements)
+        self.figures = list(map(figures_in, self.statements))
+        self.all_figures = [figure for figures in self.figures for figure in figures]
+
+
+class _Comparison:
+    def __init__(self, mine: _Answer, theirs: _Answer, prompt: str, meaning: Meaning) -> None:
+        self._mine, self._theirs, self._prompt, self._meaning = mine, theirs, prompt, meaning
+        self._only_mine = [unmatched(each, theirs.all_figures) for each in mine.figures]
+        self._only_theirs = [unmatched(each, mine.all_figures) for each in theirs.figures]
+        self._share_a_figure = sum(map(len, self._only_mine)) < len(mine.all_figures)
+        self._similarity = meaning.similarity(mine.statements, theirs.statements)
+
+    def match(self) -> Match:
+        clashes = {place: found for place in self._places if (found := self._rivals(place))}
+        estimates = {place for place, found in clashes.items() if self._are_estimates(place, found)}
+        misread = [place for place in clashes if place not in estimates]
+        if any(self._is_misread_amount(place, clashes[place]) for place in misread):
+            return Match(agrees=False, amounts_differ=True)
+        related, contradicted = self._judge(
+            [p for p in self._places if p not in misread], estimates
+        )
+        disputes = {*misread, *contradicted}
+        mostly = related and self._are_lesser(disputes, share=1 / 2)
+        disputed = sorted({at for at, _ in disputes | estimates})
+        return Match(
+            agrees=related and self._are_lesser(disputes, _ASIDE_SHARE) and not misread,
+            mostly_agrees=mostly,
+            unconfirmed=self._reads_an_amount_alone(),
+            disputed=tuple(self._mine.statements[at] for at in disputed),
+            merit=len(words(self._mine.text)),
+        )
+
+    @cached_property
+    def _places(self) -> list[Place]:
+        """Each statement with the closest in the other reply, unless that one makes it too."""
+        gives = [list(map(bool, each)) for each in (self._only_mine, self._only_theirs)]
+        closeness = self._similarity + _BOTH_GIVE_FIGURES * np.outer(*gives)
+        mine, theirs = (list(map(plain, a.statements)) for a in (self._mine, self._theirs))
+        nearest = {
+            *((at, int(row.argmax())) for at, row in enumerate(closeness)),
+            *((int(column.argmax()), at) for at, column in enumerate(closeness.T)),
+        }
+        return [
+            (i, j)
+            for i, j in sorted(nearest)
+            if mine[i] not in theirs and theirs[j] not in mine
+            if closeness[i, j] >= _COMPARABLE or self._opens((i, j))
+        ]
+
+    def _judge(self, places: list[Place], estimates: set[Place]) -> tuple[bool, list[Place]]:
+        """Whether the replies are about the same thing, and where they contradict each other."""
+        # What matters most comes first, and then the near copies in which one word can hide.
+        places = sorted(places, key=lambda p: (not self._is_central(p), -self._similarity[p]))
+        places = places[:_MOST_JUDGED]
+        overall = self._meaning.similarity([self._mine.text], [self._theirs.text]).item()
+        plainly = overall > _SAME_SUBJECT + _PER_DOUBT
+        pairs = [self._pair(place, blur=place in estimates) for place in places]
+        judged = relate(pairs, self._prompt, self._meaning, fully=not plainly)
+        relations = dict(zip(places, judged, strict=True))
+        opening = [relation for place, relation in relations.items() if self._opens(place)]
+        related = (
+            self._share_a_figure
+            or any(relation.entailed for relation in opening)
+            or overall > _SAME_SUBJECT + _PER_DOUBT * max((r.doubt for r in opening), default=0)
+        )
+        # A statement that has a true counterpart was only paired with another for want of better.
+        borne_out = [place for place, relation in relations.items() if relation.entailed]
+        return bool(related), [
+            (i, j)
+            for (i, j), relation in relations.items()
+            if relation.contradicted
+            and not any(
+                (i == k or j == m) and self._similarity[k, m] > self._similarity[i, j]
+                for k, m in borne_out
+            )
+        ]
+
+    def _pair(self, place: Place, *, blur: bool) -> Pair:
+        """With `blur`, both give the same estimate, so that the rest of them is what is judged."""
+        i, j = place
+        alone = 1 in self._similarity.shape
+        pair = Pair(
+            self._mine.statements[i], self._theirs.statements[j], self._similarity[place], alone
+        )
+        if not blur:
+            return pair
+        mine, theirs = pair.mine, pair.theirs
+        for figure in self._rivals(place):
+            mine, theirs = (text.replace(figure.written, "X") for text in (mine, theirs))
+        return replace(pair, mine=mine, theirs=theirs)
+
+    def _rivals(self, place: Place) -> list[Figure]:
+        mine, theirs = self._only_mine[place[0]], self._only_theirs[place[1]]
+        if not self._share_a_figure:
+            return rivals(mine, theirs)
+        # Beside a figure that they share, each may add one of its own: the tax, or a count.
+        if self._similarity[place] < _SAME_POINT:
+            return []
+        return [
+            figure
+            for amounts in (True, False)
+            for figure in rivals(
+                *([f for f in s if f.is_amount == amounts] for s in (mine, theirs))
+            )
+        ]
+
+    def _are_estimates(self, place: Place, figures: Sequence[Figure]) -> bool:
+        """Round guesses that come after something else, and so are not the answer itself."""
+        texts = self._texts(place)
+        is_all = place == (0, 0) and min(len(words(text)) for text in texts) <= _FEW_WORDS
+        return not is_all and all(f.is_round for f in figures) and self._is_hedged(texts)
+
+    def _is_misread_amount(self, place: Place, figures: Sequence[Figure]) -> bool:
+        if all(figure.is_round for figure in figures) and not self._is_central(place):
+            return False
+        return any(_is_amount(figure, text) for figure in figures for text in self._texts(place))
+
+    def _reads_an_amount_alone(self) -> bool:
+        asked = figures_in(self._prompt)
+        return any(
+            _is_amount(figure, text) and not (figure.is_round and self._is_hedged([text]))
+            for text, figures in zip(self._mine.statements, self._only_mine, strict=True)
+            for figure in unmatched(figures, asked)
+        )
+
+    def _is_hedged(self, texts: Sequence[str]) -> bool:
+        chances = self._meaning.inference([(text, hedge) for text in texts for hedge in _HEDGES])
+        return bool(chances[:, 0].max() > _HEDGED)
+
+    def _are_lesser(self, disputes: set[Place], share: float) -> bool:
+        count = max(len({place[side] for place in disputes}) for side in (0, 1))
+        few = count < share * max(self._similarity.shape)
+        return few and not any(map(self._is_central, disputes))
+
+    def _texts(self, place: Place) -> tuple[str, str]:
+        return self._mine.statements[place[0]], self._theirs.statements[place[1]]
+
+    def _opens(self, place: Place) -> bool:
+        return 0 in place
+
+    def _is_central(self, place: Place) -> bool:
+        return self._opens(place) or any(np.equal(place, self._asked_for))
+
+    @cached_property
+    def _asked_for(self) -> list[int]:
+        """In each reply, the statement closest to the prompt."""
+        if not self._prompt.strip():
+            return [0, 0]
+        return [
+            int(self._meaning.similarity([self._prompt], answer.statements).argmax())
+            for answer in (self._mine, self._theirs)
+        ]
+
+
+def _is_amount(figure: Figure, statement: str) -> bool:
+    """A bare number in a longer sentence is rather a label: a bus route, a year, a shirt."""
+    return figure.is_amount and (not figure.is_bare or len(words(statement)) <= _FEW_WORDS)

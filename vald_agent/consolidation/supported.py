@@ -26,4 +26,4 @@ class Supported:
         ]
         if any(match and match.amounts_differ for match in matches):
             return [False] * len(matches)
-        return [bool(m and m.agrees and not m.asides and not m.unconfirmed) for m in matches]
+        return [bool(m and m.agrees and not m.disputed and not m.unconfirmed) for m in matches]

@@ -1,5 +1,6 @@
 """The count that every rule shares: refusals, cut-off calls, and a majority of matches."""
 
+import json
 from collections.abc import Callable, Sequence
 from typing import Literal
 
@@ -11,6 +12,8 @@ from vald_agent.consolidation.meaning import Meaning
 from vald_agent.models.protocols import Reply
 
 Form = Literal["prose", "structured", "refusal", "cut off", "empty"]
+Matches = dict[int, list[Match]]
+"""For each reply that could be chosen, how it stands against every view."""
 
 _NO_ANSWER: dict[Form, str] = {
     "refusal": "The model refused on {} of {} views.",
@@ -47,6 +50,8 @@ def vote(ballot: Ballot, meaning: Meaning, compare_texts: Callable[[str, str], M
         return _alone(ballot)
 
     def compare(at: int, other: int) -> Match:
+        if at == other:
+            return Match(agrees=True)
         if forms[at] != forms[other]:
             return Match(agrees=False)
         if forms[at] == "structured":
@@ -55,7 +60,7 @@ def vote(ballot: Ballot, meaning: Meaning, compare_texts: Callable[[str, str], M
 
     views = range(len(replies))
     candidates = [at for at in views if forms[at] in ("prose", "structured")]
-    return _count(replies, {at: {o: compare(at, o) for o in views if o != at} for at in candidates})
+    return _count(replies, {at: [compare(at, other) for other in views] for at in candidates})
 
 
 def _alone(ballot: Ballot) -> Ruling:
@@ -69,36 +74,46 @@ def _alone(ballot: Ballot) -> Ruling:
     return Ruling(0, [True], False, "This is the reply to a single view. No other confirms it.")
 
 
-def _count(replies: Sequence[Reply], matches: dict[int, dict[int, Match]]) -> Ruling:
+def _count(replies: Sequence[Reply], matches: Matches) -> Ruling:
     count = len(replies)
+    # Views misread small print alike, so a majority is not enough for an amount.
+    sound = {at: row for at, row in matches.items() if not any(m.amounts_differ for m in row)}
+    ruling = _best(replies, sound, lambda match: match.agrees)
+    # With two views, a third is the better way to settle a detail.
+    if ruling is None and count > 2:
+        ruling = _best(replies, sound, lambda match: match.agrees or match.mostly_agrees)
+    if ruling:
+        return ruling
+    if len(sound) < len(matches):
+        return Ruling(None, [False] * count, not sound, "The views read an amount differently.")
+    return Ruling(
+        None, [False] * count, False, f"No answer has a majority among the {count} views."
+    )
 
-    def backing(at: int) -> list[bool]:
-        return [other == at or matches[at][other].agrees for other in range(count)]
+
+def _best(
+    replies: Sequence[Reply], matches: Matches, backs: Callable[[Match], bool]
+) -> Ruling | None:
+    def backers(at: int) -> list[Match]:
+        return [match for other, match in enumerate(matches[at]) if other != at and backs(match)]
 
     def rank(at: int) -> tuple[float, ...]:
-        backers = [match for match in matches[at].values() if match.agrees]
         return (
-            not all(match.unconfirmed for match in backers),
-            len(backers),
+            not all(match.unconfirmed for match in backers(at)),
+            len(backers(at)),
             replies[at].finish_reason != "length",
-            -sum(match.asides for match in backers),
-            sum(match.merit for match in backers),
+            -sum(len(match.disputed) for match in backers(at)),
+            sum(match.merit for match in backers(at)),
             # No view has checked what is said beside a tool call.
             -len(replies[at].text),
         )
 
-    # Views misread small print alike, so a majority is not enough for an amount.
-    sound = [at for at in matches if not any(m.amounts_differ for m in matches[at].values())]
-    chosen = max((at for at in sound if is_majority(backing(at))), key=rank, default=None)
+    backing = {at: list(map(backs, row)) for at, row in matches.items()}
+    chosen = max((at for at in matches if is_majority(backing[at])), key=rank, default=None)
     if chosen is None:
-        misread = len(sound) < len(matches)
-        why = "The views read an amount differently." if misread else _no_majority(count)
-        return Ruling(None, [False] * count, misread and not sound, why)
-    why = f"This is the views' consensus: {sum(backing(chosen))} of {count} agree with it."
-    if any(match.asides for match in matches[chosen].values() if match.agrees):
-        why += " They differ on a lesser detail, so do not rely on every one."
-    return Ruling(chosen, backing(chosen), True, why)
-
-
-def _no_majority(count: int) -> str:
-    return f"No answer has a majority among the {count} views."
+        return None
+    why = f"This is the views' consensus: {sum(backing[chosen])} of {len(replies)} agree with it."
+    if disputed := dict.fromkeys(text for match in backers(chosen) for text in match.disputed):
+        quoted = " ".join(json.dumps(text[:200], ensure_ascii=False) for text in disputed)
+        why += f" They differ on this part, so do not rely on it: {quoted}"
+    return Ruling(chosen, backing[chosen], True, why)

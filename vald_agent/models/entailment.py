@@ -10,6 +10,7 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from vald_agent.errors import ConfigError
 from vald_agent.models.hub import model_folder
+from vald_agent.models.position_bias import precompute_positions
 from vald_agent.models.protocols import Floats
 
 _LABELS = ("entailment", "neutral", "contradiction")
@@ -32,6 +33,7 @@ class EntailmentModel:
                 f"{source} is no entailment model: it needs the labels {', '.join(_LABELS)}."
             )
         self._columns = [columns[label] for label in _LABELS]
+        precompute_positions(self.model)
         self._lock = threading.Lock()
 
     def judge(self, pairs: Sequence[tuple[str, str]]) -> Floats:

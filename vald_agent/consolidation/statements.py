@@ -1,0 +1,81 @@
+"""Whether two statements, one from each of two replies, can both be true."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from vald_agent.consolidation.figures import figures_in
+from vald_agent.consolidation.meaning import Meaning
+from vald_agent.consolidation.words import words
+
+_LIKELY, _CERTAIN = 0.5, 0.98
+# Under this many words, a statement needs its question to mean anything: "No.", "A kite."
+_SHORT = 8
+# From this cosine, two statements differ in a word or two, which is then the point.
+_NEARLY_THE_SAME = 0.9
+
+
+@dataclass(frozen=True)
+class Pair:
+    mine: str
+    theirs: str
+    similarity: float
+    stands_alone: bool
+    """Whether one of them is a whole reply."""
+
+    @property
+    def is_short(self) -> bool:
+        return self.stands_alone and min(len(words(self.mine)), len(words(self.theirs))) < _SHORT
+
+    @property
+    def bar(self) -> float:
+        """The chance from which a contradiction counts.
+
+        The model also suspects one wherever two rich sentences dwell on different details.
+        """
+        return _LIKELY if self.is_short or self.similarity >= _NEARLY_THE_SAME else _CERTAIN
+
+
+@dataclass(frozen=True)
+class Relation:
+    entailed: bool
+    """One of them follows from the other."""
+    contradicted: bool
+    doubt: float
+    """The highest chance of a contradiction, either way round."""
+
+
+def relate(pairs: Sequence[Pair], prompt: str, meaning: Meaning, *, fully: bool) -> list[Relation]:
+    """A real contradiction holds both ways round, so unless `fully`, one way can rule it out."""
+    if not pairs:
+        return []
+    texts = [_as_judged(pair, prompt) for pair in pairs]
+    forward = meaning.inference(texts)
+    again = [at for at, p in enumerate(pairs) if fully or p.is_short or forward[at, 2] > p.bar]
+    backward = forward.copy()
+    if again:
+        backward[again] = meaning.inference([(texts[at][1], texts[at][0]) for at in again])
+    relations = []
+    for pair, one, two in zip(pairs, forward, backward, strict=True):
+        entailed = max(one[0], two[0]) > _LIKELY
+        chance = (one[2] + two[2]) / 2 if pair.is_short else min(one[2], two[2])
+        relations.append(Relation(entailed, chance > pair.bar, max(one[2], two[2])))
+    return relations
+
+
+def _as_judged(pair: Pair, prompt: str) -> tuple[str, str]:
+    """The longer comes first, whichever reply it is from, so that one judgement serves both."""
+    shorter, longer = sorted((pair.mine, pair.theirs), key=lambda text: (len(text), text))
+    shorter = _with_dates_as_in(longer, shorter)
+    # The question is mostly at the end of a long prompt.
+    question = f"{prompt.strip()[-200:]} " if pair.is_short and prompt.strip() else ""
+    return question + longer, question + shorter
+
+
+def _with_dates_as_in(model: str, text: str) -> str:
+    """To the model, "9:15 pm" contradicts "21:15"."""
+    written = [each for each in figures_in(model) if each.kind in ("date", "time")]
+    for figure in figures_in(text) if written else ():
+        for other in filter(figure.matches, written):
+            text = unicodedata.normalize("NFKC", text).replace(figure.written, other.written)
+    return text
