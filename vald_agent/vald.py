@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from langchain_core.callbacks import Callbacks
 from langchain_core.runnables import RunnableConfig
 from PIL import Image
 
@@ -87,14 +86,10 @@ class Vald:
         """Loads every model now, so that no request waits for one."""
         self.parts.warm()
 
-    def run(
-        self, request: Request, seed: int | None = None, callbacks: Callbacks = None
-    ) -> tuple[Result, Reply | None]:
+    def run(self, request: Request, seed: int | None = None) -> tuple[Result, Reply | None]:
         """Takes a request through the graph. Only hashes go in, so no trace holds a picture."""
         hashes = [given.sha256 for given in request.pictures]
         settings = RunnableConfig(recursion_limit=2 * self.config.max_views + 8)
-        if callbacks:
-            settings["callbacks"] = callbacks
         output = self._graph.invoke(
             Input(images=hashes, prompt=request.prompt, seed=seed),
             settings,

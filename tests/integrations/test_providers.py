@@ -116,9 +116,9 @@ def test_a_picture_deep_in_a_providers_own_block_keeps_its_form(name, httpserver
         block = {"toolResult": {"toolUseId": "call-camera", "content": [inner]}}
     provider = Provider(name, httpserver)
     provider.says = "A dog."
-    provider.model.invoke(["Look.", calling("camera"), HumanMessage([block])])
+    provider.model.bind_tools([Animal]).invoke(["Look.", calling("camera"), HumanMessage([block])])
     [expected], _ = requests_of(provider)
-    ChatVald(provider.model, **guard_parts()).invoke(
+    ChatVald(provider.model, **guard_parts()).bind_tools([Animal]).invoke(
         ["Look.", calling("camera"), HumanMessage([block])]
     )
     requests, copies = requests_of(provider)

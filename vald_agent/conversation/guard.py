@@ -35,8 +35,6 @@ class Host:
     context: Any = None
     on_progress: Callable[[dict[str, Any]], None] | None = None
     on_check: Callable[[Picture, PictureCheck], None] | None = None
-    callbacks: Any = None
-    """The span that ours belong under, if it is not the current one."""
 
 
 @dataclass(frozen=True)
@@ -138,8 +136,8 @@ class Guard:
             on_check=host.on_check,
             host_context=host.context,
         )
-        result, reply = self.vald.run(request, callbacks=host.callbacks)
+        result, reply = self.vald.run(request)
         if reply is None and result.answer is not None and result.consolidated_by != "llm":
             # The run was resumed from a checkpoint, which does not hold the model's replies.
-            result, reply = self.vald.run(request, callbacks=host.callbacks)
+            result, reply = self.vald.run(request)
         return result, reply, pins.updates

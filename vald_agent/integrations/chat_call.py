@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk
 from vald_agent.conversation.guard import Guard, Host
 from vald_agent.conversation.tools import provider_runs_any
 from vald_agent.integrations import own, wrapped
-from vald_agent.integrations.foreign import Foreign
+from vald_agent.integrations.foreign import Foreign, spans_under
 from vald_agent.integrations.messages import Messages, guarded_turn, our_message, with_verdict
 from vald_agent.integrations.redaction import unseal
 from vald_agent.integrations.wrapped import ChatModel, Emit, as_chunk
@@ -43,9 +43,9 @@ class ChatCall:
             in_process=not self.model and not parts.is_hosted,
             may_vote=not provider_runs_any(options.get("tools") or ()),
             on_progress=announce,
-            callbacks=self.span,
         )
-        turn = guarded_turn(self.guard, unseal(self.messages), send, host)
+        with spans_under(self.span):
+            turn = guarded_turn(self.guard, unseal(self.messages), send, host)
         if turn.reply:
             return with_verdict(turn.reply.native, turn)
         return our_message(turn, parts.config.vlm)

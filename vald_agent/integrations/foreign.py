@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
+from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import ContextThreadPoolExecutor, var_child_runnable_config
 from langsmith import get_tracing_context, tracing_context
@@ -43,6 +44,12 @@ class Foreign:
         return _running_under(
             {**self._config, "callbacks": None}, {"enabled": False, "parent": False}
         )
+
+
+def spans_under(span: BaseCallbackManager | None) -> AbstractContextManager[None]:
+    """In place of the host's callbacks: given beside them, each tracer would run twice."""
+    config = var_child_runnable_config.get() or RunnableConfig()
+    return _running_under({**config, "callbacks": span} if span else config, get_tracing_context())
 
 
 @contextmanager
