@@ -23,12 +23,13 @@ network.wait_for(begin())
 """
 SCHEDULER = """
 from vald_agent.server.scheduler import Scheduler
+from vald_agent.waiting import in_thread
 class Vlm:
     name = encode = None
     def generate(self, conversations, on_text, **options):
         return [all(work().any() for _ in range(2000))]
 async def leave():
-    asking = asyncio.create_task(Scheduler(Vlm()).agenerate([[]]))
+    asking = asyncio.create_task(in_thread(lambda: Scheduler(Vlm()).generate([[]])))
     await asyncio.to_thread(busy.wait)
 asyncio.run(leave())
 """

@@ -1,3 +1,5 @@
+import json
+import logging
 import socket
 import threading
 
@@ -5,8 +7,10 @@ import pytest
 import uvicorn
 
 from tests.support.fakes import guard_parts
-from vald_agent import ChatVald
+from vald_agent import Vald
 from vald_agent.server.app import create_app
+
+HTTP = {"server_header": False, "date_header": False}
 
 
 @pytest.fixture
@@ -15,8 +19,8 @@ def start(upstream):
     running = []
 
     def start(**settings):
-        app = create_app(ChatVald(**guard_parts(**upstream.settings() | settings)))
-        server = uvicorn.Server(uvicorn.Config(app, log_level="critical"))
+        app = create_app(Vald(**guard_parts(**upstream.settings() | settings)))
+        server = uvicorn.Server(uvicorn.Config(app, log_config=None, **HTTP))
         listener = socket.create_server(("127.0.0.1", 0))
         thread = threading.Thread(target=server.run, args=[[listener]])
         running.append((server, thread))
@@ -27,3 +31,16 @@ def start(upstream):
     for server, thread in running:
         server.should_exit = True
         thread.join()
+
+
+@pytest.fixture
+def gateway(start, upstream):
+    return lambda **settings: start(**{"upstream": upstream.address} | settings)
+
+
+@pytest.fixture
+def logged(caplog):
+    """Gives the lines that the server has logged of pictures."""
+    name = "vald_agent.server.pictures"
+    caplog.set_level(logging.INFO, name)
+    return lambda: [json.loads(r.getMessage()) for r in caplog.records if r.name == name]

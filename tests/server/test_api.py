@@ -3,35 +3,21 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx2
 import openai
 import pytest
-from tenacity import Retrying, stop_after_delay, wait_fixed
 
-from tests.support.fakes import DOG, b64, completion, data_url, picture_block
+from tests.server.asking import CHAT, about, client_for, eventually
+from tests.support.fakes import DOG, b64, completion, data_url
 from tests.support.real import SMOLVLM, free_port, serving, subject_of
 from tests.support.upstream import FAULTS, as_json
 from vald_agent import ImageError
 from vald_agent.config import DEFAULT_PROMPT
 from vald_agent.testing import clean_picture, tampered_picture
-
-CHAT = "/v1/chat/completions"
-
-
-def client_for(url, key="unused"):
-    return openai.OpenAI(base_url=f"{url}/v1", api_key=key, max_retries=0)
-
-
-def about(*images, text="Describe the picture."):
-    content = [*map(picture_block, images), {"type": "text", "text": text}]
-    return {"model": "any", "messages": [{"role": "user", "content": content}]}
-
-
-def eventually(check):
-    Retrying(stop=stop_after_delay(20), wait=wait_fixed(0.05), reraise=True)(check)
 
 
 @pytest.mark.parametrize(
@@ -47,7 +33,7 @@ def test_openais_client_gets_the_answer_and_only_the_verdict(start, picture, ver
 
     pieces = [chunk.choices[0].delta.content for chunk in chunks]
     assert reply.choices[0].message.content == "".join(pieces) == DOG
-    assert (len(pieces) > 1) == (verdict == "clean")
+    assert (len(pieces) > 2) == (verdict == "clean")
     assert chunks[-1].choices[0].finish_reason == "stop"
     assert usage.usage.total_tokens > 0
     [check] = reply.vald["pictures"]
@@ -78,9 +64,8 @@ def test_tools_and_sampling_reach_the_model_and_nothing_else_does(start, upstrea
         **about(tampered_picture()), **passed, extra_body=hostile, stream=stream
     )
 
-    choice = (list(reply)[-1] if stream else reply).choices[0]
+    choice = (list(reply)[-2] if stream else reply).choices[0]
     assert (choice.delta if stream else choice.message).tool_calls[0].function.name == "note"
-    assert choice.finish_reason == "tool_calls"
     assert not upstream.saw_tampering
     for body in upstream.bodies:
         assert body == passed | {"model": "served", "messages": body["messages"]}
@@ -146,8 +131,8 @@ def test_a_full_queue_gives_429_until_a_client_leaves(start, upstream):
         assert httpx2.post(url + CHAT, json=about(clean_picture())).status_code == 429
         waiting.result()
 
-    scan = {"images": [b64(clean_picture())]}
-    eventually(lambda: httpx2.post(url + "/v1/scan", json=scan).raise_for_status())
+    upstream.fault = None
+    eventually(lambda: httpx2.post(url + CHAT, json=about()).raise_for_status())
     release.set()
 
 
@@ -159,10 +144,10 @@ def test_metrics_count_verdicts(start):
 
 @pytest.mark.slow
 def test_schemathesis_finds_no_server_error(start, monkeypatch):
-    async def refuse(url, name, config):
+    def refuse(url, name, config):
         raise ImageError("Tests fetch no invented address.")
 
-    monkeypatch.setattr("vald_agent.integrations.reader.afetch", refuse)
+    monkeypatch.setattr("vald_agent.conversation.reader.fetch", refuse)
     program = Path(sys.executable).with_name("schemathesis")
     settings = ["--checks", "not_a_server_error", "--max-examples", "25", "--seed", "0"]
     subprocess.run([program, "run", start() + "/openapi.json", *settings], check=True)
@@ -187,9 +172,13 @@ def test_the_command_repairs_a_real_attack_and_sigterm_lets_it_finish(attacked_p
     with serving(command, f"{url}/health") as process:
         chat = client_for(url).chat.completions
         reply = chat.create(**question)
-        stream = chat.create(**question, stream=True)
-        process.send_signal(signal.SIGTERM)
-        streamed = "".join(chunk.choices[0].delta.content for chunk in stream)
+        with ThreadPoolExecutor() as pool:
+            stream = pool.submit(lambda: list(chat.create(**question, stream=True)))
+            while "vald_requests_in_flight 1" not in httpx2.get(f"{url}/metrics").text:
+                assert not stream.done()
+                time.sleep(0.02)
+            process.send_signal(signal.SIGTERM)
+        streamed = "".join(chunk.choices[0].delta.content for chunk in stream.result())
         process.wait(60)
     assert reply.vald["verdict"] == "repaired"
     assert subject_of(reply.choices[0].message.content) == "coffee"

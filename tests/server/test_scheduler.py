@@ -1,13 +1,16 @@
 import asyncio
 import threading
+import time
+from functools import partial
 
 import pytest
 
-from vald_agent import ModelError
+from vald_agent import ModelError, network
 from vald_agent.images.load import load_picture
 from vald_agent.models.protocols import Reply, user_turn
 from vald_agent.server.scheduler import Scheduler
 from vald_agent.testing import clean_picture
+from vald_agent.waiting import in_thread
 
 
 class HeldVlm:
@@ -42,9 +45,12 @@ def vlm():
 
 async def submit(vlm, *requests):
     scheduler, tasks = Scheduler(vlm), []
+    vlm.scheduler = scheduler
     for texts in requests:
         turns = [user_turn([load_picture(clean_picture())], text) for text in texts]
-        tasks.append(asyncio.create_task(scheduler.agenerate(turns)))
+        tasks.append(asyncio.create_task(in_thread(partial(scheduler.generate, turns))))
+        while len(scheduler._jobs) < sum(map(len, requests[: len(tasks)])):
+            await asyncio.sleep(0.01)
         await asyncio.to_thread(vlm.busy.wait, 30)
     return tasks
 
@@ -66,9 +72,16 @@ async def test_waiting_requests_share_a_batch_and_each_gets_its_own_reply(vlm):
 async def test_a_bad_or_abandoned_request_costs_the_others_nothing(vlm):
     good, bad, abandoned = await submit(vlm, ["good"], ["bad"], ["abandoned"])
     abandoned.cancel()
-    await asyncio.wait([abandoned])
+    while not vlm.scheduler._jobs[-1].reply.cancelled():
+        await asyncio.sleep(0.01)
     vlm.release.set()
     assert (await good)[0].text == "good"
     with pytest.raises(ModelError):
         await bad
     assert vlm.batches == [(["good"], 2)]
+
+
+def test_a_request_past_its_deadline_is_not_begun(vlm):
+    with network.ending_at(time.monotonic() - 1), pytest.raises(ModelError, match="deadline"):
+        Scheduler(vlm).generate([user_turn([], "late")])
+    assert vlm.batches == []

@@ -1,15 +1,17 @@
-"""A model server in OpenAI's protocol, which the tampered test picture fools."""
+"""A provider in four protocols, whose model the tampered test picture fools."""
 
 import json
+import re
 import threading
 import time
 
 from pytest_httpserver import HTTPServer
 from werkzeug import Response
 
+from tests.support import providers
 from tests.support.fakes import DOG, HYDRANT, completion
-from vald_agent import load_image
-from vald_agent.integrations.blocks import find_media
+from tests.support.providers import Said
+from vald_agent import ImageError, load_image
 from vald_agent.testing import is_tampered
 
 
@@ -53,25 +55,63 @@ FAULTS = {
 }
 
 
+SPEAKS = {
+    "/chat/completions": providers.chat,
+    "/responses": providers.responses,
+    "/messages": providers.messages,
+    "enerateContent": providers.gemini,
+}
+NOTED = "Noted, thank you."
+
+
+def pictures_in_bytes(content):
+    """Every PNG or JPEG in base64, found without the product's own finder."""
+    return [
+        load_image(text.decode())
+        for text in re.findall(rb"(?:iVBORw|[/_]9j[/_])[\w+/=-]+", content)
+    ]
+
+
 class Upstream(HTTPServer):
-    """`fault`, if set, answers in the model's place whenever it returns a response."""
+    """`fault`, if set, answers in the model's place whenever it returns a response.
+
+    Offered the tool `note`, the model calls it with what it saw, and then answers.
+    """
 
     def __init__(self):
         super().__init__("127.0.0.1", threaded=True)
-        self.bodies, self.fault, self.saw_tampering = [], None, False
-        self.called = threading.Event()
-        self.expect_request("/v1/chat/completions").respond_with_handler(self._answer)
+        self.bodies, self.requests, self.fault, self.saw_tampering = [], [], None, False
+        self.says, self.called = None, threading.Event()
+        self.expect_request(re.compile("")).respond_with_handler(self._answer)
+
+    @property
+    def address(self):
+        return f"http://127.0.0.1:{self.port}"
 
     def settings(self, role="vlm"):
         return {role: "openai/served", f"{role}_api_base": self.url_for("/v1")}
 
     def _answer(self, request):
-        self.bodies.append(body := request.get_json())
+        content = request.get_data()
+        self.requests.append(request)
+        self.bodies.append(body := request.get_json(force=True, silent=True))
+        reply_id = f"reply_{len(self.requests)}"
         self.called.set()
-        found = [media for m in body["messages"] for media in find_media(m.get("content"))]
-        fooled = any(is_tampered(load_image(media.payload)) for media in found)
-        self.saw_tampering |= fooled
+        self.saw_tampering |= (fooled := _holds_tampering(content))
         if self.fault and (response := self.fault(body)):
             return response
-        text = HYDRANT if fooled else DOG
-        return streamed(text) if body.get("stream") else as_json(completion(text))
+        speak = next((SPEAKS[end] for end in SPEAKS if request.path.endswith(end)), None)
+        if not (speak and isinstance(body, dict)):
+            return as_json({"id": reply_id})
+        said = Said(HYDRANT if fooled else DOG)
+        if b'"note"' in content and NOTED.encode() not in content:
+            said = Said(tool="note", arguments=json.dumps({"seen": said.text}))
+        stream = body.get("stream") or "stream" in request.path
+        return speak(self.says() if self.says else said, stream, reply_id)
+
+
+def _holds_tampering(content):
+    try:
+        return any(map(is_tampered, pictures_in_bytes(content)))
+    except ImageError:
+        return False

@@ -3,6 +3,7 @@
 import asyncio
 import uuid
 from collections.abc import AsyncIterator, Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from starlette.exceptions import HTTPException
@@ -53,7 +54,8 @@ class Gate:
                 return await self.app(scope, receive, send)
             request.state.content = bytes(content)
             content.clear()
-            with self.metrics.in_flight.track_inprogress():
+            counted = scope["path"] != "/metrics"
+            with self.metrics.in_flight.track_inprogress() if counted else nullcontext():
                 await self._serve(request, send)
         finally:
             self._held_bytes -= request.state.held

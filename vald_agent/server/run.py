@@ -45,7 +45,10 @@ def serve(config: Config, host: str, port: int) -> None:
 
 
 def _warm(vald: Vald, local: Scheduler | None) -> None:
-    vald.parts.warm(vlm=not vald.config.upstream)
+    config, parts = vald.config, vald.parts
+    parts.warm(answers=not config.upstream)
+    if config.upstream and config.on_flagged == "repair" and config.preset != "off":
+        _ = parts.consolidator, parts.embedder, parts.entailment
     blank = vald.restore(Image.new("RGB", (64, 64))).picture
     if local:
         local.generate([user_turn([blank], "Hello")], max_tokens=2)
