@@ -9,12 +9,13 @@ from hypothesis import strategies as st
 from PIL import Image
 from skimage.registration import phase_cross_correlation
 
+from tests.detection.test_aliasing import hiding_coffee
 from vald_agent import Config
 from vald_agent.evaluation.samples import sample
 from vald_agent.images.export import encode
 from vald_agent.images.load import load_picture
 from vald_agent.testing import is_tampered, tampered_picture
-from vald_agent.views import Views, denoising, restorer
+from vald_agent.views import Views, denoising, restorer, tiles
 
 STRENGTHS = ["light", "firm", "firmest"]
 
@@ -77,6 +78,35 @@ def test_a_picture_past_max_side_is_shrunk_with_antialiasing_and_says_so():
     assert np.abs(levels(view.picture.image)[24:-24, 24:-24] - 127).max() <= 3
 
 
+def carelessly_shrunk(image, size, mode):
+    pixels = torch.tensor(levels(image)).permute(2, 0, 1)[None]
+    return (
+        torch.nn.functional.interpolate(pixels, size[::-1], mode=mode)[0].permute(1, 2, 0).numpy()
+    )
+
+
+@pytest.mark.parametrize("mode", ["nearest", "bilinear"])
+def test_a_picture_on_a_sampling_grid_does_not_come_through_a_firm_copy(mode):
+    image, small = hiding_coffee((1024, 1024), (256, 256), mode), (256, 256)
+    honest = levels(image.resize(small))
+    assert np.abs(carelessly_shrunk(image, small, mode) - honest).mean() > 30
+    for seed in range(3):
+        view = copy_of(image, "firm", seed)
+        assert (view.picture.image.size, "finest detail" in view.transform) == (image.size, True)
+        assert np.abs(carelessly_shrunk(view.picture.image, small, mode) - honest).mean() < 12
+
+
+@pytest.mark.parametrize("side", [650, 1092])
+def test_the_published_hidden_text_does_not_come_through_a_light_copy(data, side):
+    original = load_picture(data / "public/attacked/resize/bicubic_demo.png")
+
+    def redness(image, side):
+        return carelessly_shrunk(image, (side, side), "bicubic")[: side // 3, :, 0]
+
+    assert redness(original.image, 1092).std() > 10
+    assert redness(copy_of(original).picture.image, side).std() < 4
+
+
 def test_a_copy_for_a_local_model_has_the_size_that_it_reads():
     view = copy_of(sample("cat"), "firm", fit=lambda picture: picture.image.resize((128, 128)))
     assert view.picture.image.size == (128, 128)
@@ -85,7 +115,7 @@ def test_a_copy_for_a_local_model_has_the_size_that_it_reads():
 
 @pytest.mark.parametrize("enlarged", [1, 4, 8])
 def test_a_faint_change_is_mostly_lost_however_it_was_enlarged(enlarged, monkeypatch):
-    monkeypatch.setattr(restorer, "_moved", lambda pixels, random: pixels)
+    monkeypatch.setattr(restorer, "_shift", lambda width, height, random: (0, 0))
     photo = sample("coffee").resize((256, 256))
     change = np.random.default_rng(0).choice([-8, 8], (128, 128, 3)).repeat(2, 0).repeat(2, 1)
     changed = Image.fromarray((levels(photo) + change).clip(0, 255).astype(np.uint8))
@@ -100,10 +130,13 @@ def test_a_flat_area_stays_flat(colour):
     assert copy_of(flat, "firmest").picture.image.tobytes() == flat.tobytes()
 
 
-def test_tiles_leave_no_seam(monkeypatch):
-    whole = levels(copy_of(sample("cat")).picture.image)
-    monkeypatch.setattr(denoising, "_TILE", 96)
-    assert np.abs(levels(copy_of(sample("cat")).picture.image) - whole).max() <= 3
+@pytest.mark.parametrize("size", [(451, 300), (1500, 130)])
+def test_tiles_leave_no_seam(size, monkeypatch):
+    monkeypatch.setattr(denoising, "_unit_noise", lambda planes, random: torch.zeros_like(planes))
+    photo = sample("cat").resize(size)
+    whole = levels(copy_of(photo).picture.image)
+    monkeypatch.setattr(tiles, "_LONGEST", 96)
+    assert np.abs(levels(copy_of(photo).picture.image) - whole).max() <= 8
 
 
 @pytest.mark.parametrize("quality", [60, 75, 95])

@@ -56,8 +56,10 @@ class Routes:
     def taken(self, *, evading: bool) -> list[Route]:
         if self.defence.always_use_views or not evading:
             return [self.flagged]
-        # Firm copies differ from light ones only in degree, so one gradient serves both.
-        return [self.light] if self.defence.config.restore_passing else [self.flagged, _untouched]
+        if self.defence.config.restore_passing:
+            # Firm copies differ from light ones only in degree, so one gradient serves both.
+            return [self.light]
+        return [self.flagged, _untouched] if self.defence.detector else [_untouched]
 
     def light(self, pixels: Tensor, random: Generator) -> Tensor:
         return self._restored(pixels, "light", random)
@@ -77,7 +79,7 @@ class Routes:
         size = (pixels.shape[2], pixels.shape[1])
         if (shrunk := shrunk_size(size, self.defence.config.max_side)) != size:
             pixels = resize(pixels, shrunk[1], shrunk[0])
-        return (restore(255 * pixels[None], strength, random)[0] / 255).clamp(0, 1)
+        return restore(255 * pixels[None], strength, random)[0] / 255
 
 
 def through_paper_view(pixels: Tensor, views: Views, index: int) -> Tensor:
