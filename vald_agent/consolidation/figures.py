@@ -36,7 +36,7 @@ _FIGURE = re.compile(
     re.VERBOSE,
 )
 _BEFORE = re.compile(r"(?:(?<![A-Za-z])[A-Z]{3}|[A-Z]{0,2}[^\w\s%])(?= ?$)")
-_AFTER = re.compile(rf"[ -]?(°? ?{_LETTER}+(?:/{_LETTER}+)?|[{UNSPACED}]{{1,4}}|[^\w\s])")
+_AFTER = re.compile(rf"[ -]?(°? ?{_LETTER}+(?:[/ ]{_LETTER}+){{0,2}}|[{UNSPACED}]{{1,4}}|[^\w\s])")
 # From here on, a whole number is read off a picture rather than counted in it.
 _TOO_MANY_TO_COUNT = 100
 
@@ -132,7 +132,8 @@ def _unit_around(text: str, start: int, end: int) -> Unit:
     if after and re.match(f"[{UNSPACED}]", after[1]):
         names += [after[1][:length] for length in range(len(after[1]), 0, -1)]
     elif after:
-        names.append(after[1].replace(" ", ""))
+        parts = after[1].replace("° ", "°").split()
+        names += [" ".join(parts[:length]) for length in range(len(parts), 0, -1)]
     return next(filter(None, map(unit_named, names)), frozenset())
 
 

@@ -1,7 +1,6 @@
 """Whether two answers mean the same, statement by statement."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -14,13 +13,14 @@ from vald_agent.consolidation.words import plain, statements, words
 
 # Cosines. Replies that neither entail nor contradict each other must be on the same subject, and
 # the closer, the more the entailment model doubts them.
-_SAME_SUBJECT, _PER_DOUBT = 0.45, 0.2
+_SAME_SUBJECT, _PER_DOUBT = 0.45, 0.15
 _COMPARABLE, _SAME_POINT = 0.3, 0.6
 # Statements that both give a figure of their own are likely to be about the same thing.
 _BOTH_GIVE_FIGURES = 0.3
 _MOST_STATEMENTS, _MOST_JUDGED = 64, 12
 _ASIDE_SHARE = 1 / 4
-_FEW_WORDS = 8
+_FEW_WORDS, _READ_WHOLE = 8, 80
+_CLASH_AS_WHOLES = 0.9
 _HEDGES = ("This is an estimate.", "The amount is approximate.")
 # A figure that is read off a page scores a few hundredths.
 _HEDGED = 0.1
@@ -43,6 +43,7 @@ class _Answer:
         *first, last = found[:_MOST_STATEMENTS]
         self.statements = [*first, " ".join([last, *found[_MOST_STATEMENTS:]])]
         self.text = " ".join(self.statements)
+        self.is_short = len(found) == 1 and len(words(text)) < _FEW_WORDS
         self.figures = list(map(figures_in, self.statements))
         self.all_figures = [figure for figures in self.figures for figure in figures]
 
@@ -67,8 +68,11 @@ class _Comparison:
         disputes = {*misread, *contradicted}
         mostly = related and self._are_lesser(disputes, share=1 / 2)
         disputed = sorted({at for at, _ in disputes | estimates})
+        agrees = related and not misread
+        if agrees and not self._are_lesser(disputes, _ASIDE_SHARE):
+            agrees = self._is_only_detail(contradicted)
         return Match(
-            agrees=related and self._are_lesser(disputes, _ASIDE_SHARE) and not misread,
+            agrees=agrees,
             mostly_agrees=mostly,
             unconfirmed=self._reads_an_amount_alone(),
             disputed=tuple(self._mine.statements[at] for at in disputed),
@@ -85,11 +89,12 @@ class _Comparison:
             *((at, int(row.argmax())) for at, row in enumerate(closeness)),
             *((int(column.argmax()), at) for at, column in enumerate(closeness.T)),
         }
+        openings = {(0, closeness[0].argmax()), (closeness[:, 0].argmax(), 0)}
         return [
             (i, j)
             for i, j in sorted(nearest)
             if mine[i] not in theirs and theirs[j] not in mine
-            if closeness[i, j] >= _COMPARABLE or self._opens((i, j))
+            if closeness[i, j] >= _COMPARABLE or (i, j) in openings
         ]
 
     def _judge(self, places: list[Place], estimates: set[Place]) -> tuple[bool, list[Place]]:
@@ -122,17 +127,18 @@ class _Comparison:
 
     def _pair(self, place: Place, *, blur: bool) -> Pair:
         """With `blur`, both give the same estimate, so that the rest of them is what is judged."""
-        i, j = place
-        alone = 1 in self._similarity.shape
-        pair = Pair(
-            self._mine.statements[i], self._theirs.statements[j], self._similarity[place], alone
-        )
-        if not blur:
-            return pair
-        mine, theirs = pair.mine, pair.theirs
-        for figure in self._rivals(place):
+        mine, theirs = self._texts(place)
+        for figure in self._rivals(place) if blur else ():
             mine, theirs = (text.replace(figure.written, "X") for text in (mine, theirs))
-        return replace(pair, mine=mine, theirs=theirs)
+        is_short = self._mine.is_short or self._theirs.is_short
+        return Pair(mine, theirs, self._similarity[place], is_short, self._similarity.size == 1)
+
+    def _is_only_detail(self, contradicted: Sequence[Place]) -> bool:
+        """Whether the replies, read whole, are compatible in spite of these later statements."""
+        texts = self._mine.text, self._theirs.text
+        if any(map(self._opens, contradicted)) or max(len(words(t)) for t in texts) > _READ_WHOLE:
+            return False
+        return bool(self._meaning.inference([texts, texts[::-1]])[:, 2].min() < _CLASH_AS_WHOLES)
 
     def _rivals(self, place: Place) -> list[Figure]:
         mine, theirs = self._only_mine[place[0]], self._only_theirs[place[1]]

@@ -6,11 +6,8 @@ from dataclasses import dataclass
 
 from vald_agent.consolidation.figures import figures_in
 from vald_agent.consolidation.meaning import Meaning
-from vald_agent.consolidation.words import words
 
 _LIKELY, _CERTAIN = 0.5, 0.98
-# Under this many words, a statement needs its question to mean anything: "No.", "A kite."
-_SHORT = 8
 # From this cosine, two statements differ in a word or two, which is then the point.
 _NEARLY_THE_SAME = 0.9
 
@@ -20,12 +17,10 @@ class Pair:
     mine: str
     theirs: str
     similarity: float
-    stands_alone: bool
-    """Whether one of them is a whole reply."""
-
-    @property
-    def is_short(self) -> bool:
-        return self.stands_alone and min(len(words(self.mine)), len(words(self.theirs))) < _SHORT
+    is_short: bool
+    """One of them is a whole reply of a few words, which needs its question: "No.", "A kite."."""
+    is_all: bool
+    """Neither reply says anything else."""
 
     @property
     def bar(self) -> float:
@@ -58,7 +53,8 @@ def relate(pairs: Sequence[Pair], prompt: str, meaning: Meaning, *, fully: bool)
     relations = []
     for pair, one, two in zip(pairs, forward, backward, strict=True):
         entailed = max(one[0], two[0]) > _LIKELY
-        chance = (one[2] + two[2]) / 2 if pair.is_short else min(one[2], two[2])
+        # Between two brief answers there is no stray detail to explain a one-sided doubt.
+        chance = (one[2] + two[2]) / 2 if pair.is_short and pair.is_all else min(one[2], two[2])
         relations.append(Relation(entailed, chance > pair.bar, max(one[2], two[2])))
     return relations
 
