@@ -1,12 +1,13 @@
 """What `ChatVald(vlm=...)` carries to a LiteLLM model and back."""
 
 import pytest
+from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
 from tests.support.chat_models import SIGNATURE, anthropic
 from tests.support.fakes import DOG, asking, b64, completion, guard_parts
 from tests.support.upstream import as_json
-from vald_agent import ChatVald
+from vald_agent import ChatVald, ModelError
 from vald_agent.testing import clean_picture, tampered_picture
 
 CACHED = {"cache_control": {"type": "ephemeral"}}
@@ -19,7 +20,7 @@ def chat(upstream):
 
 
 def call(arguments, **fields):
-    function = {"name": "note", "arguments": arguments}
+    function = {"name": "log", "arguments": arguments}
     return {"id": "1", "type": "function", "function": function, **fields}
 
 
@@ -91,3 +92,11 @@ def test_a_tool_result_that_is_only_a_data_url_is_checked(chat, upstream):
     reply = chat.invoke(["Look.", asked, ToolMessage(url, tool_call_id="1")])
     assert reply.response_metadata["vald"]["verdict"] == "repaired"
     assert all(body["messages"][2]["content"] != url for body in upstream.bodies)
+
+
+def test_a_context_overflow_has_langchains_class_too_and_is_not_retried(chat, upstream):
+    error = {"message": "Too long.", "code": "context_length_exceeded"}
+    upstream.fault = lambda body: as_json({"error": error}, 400)
+    with pytest.raises(ContextOverflowError) as raised:
+        chat.invoke([asking(clean_picture())])
+    assert (isinstance(raised.value, ModelError), len(upstream.bodies)) == (True, 1)

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, convert_to_openai_messages
 
+from vald_agent.errors import ContextOverflow
 from vald_agent.integrations.messages import Messages, Send, usage_metadata
 from vald_agent.models.protocols import OnText, Reply
 from vald_agent.parts import Parts
@@ -16,10 +18,17 @@ _KEPT = ("refusal", "reasoning_content", "thinking_blocks", "provider_specific_f
 _OPENAIS_OWN = ("text", "image_url", "input_audio", "thinking", "redacted_thinking")
 
 
+class _Overflow(ContextOverflow, ContextOverflowError):
+    """LangChain's middleware summarises a conversation when it meets its own class."""
+
+
 def sender(parts: Parts, options: dict[str, Any], on_text: OnText | None) -> Send:
     def send(batch: Sequence[Messages], final: bool) -> list[Reply]:
         conversations = [[turn for m in messages for turn in _turns(m)] for messages in batch]
-        replies = parts.vlm.generate(conversations, on_text if final else None, **options)
+        try:
+            replies = parts.vlm.generate(conversations, on_text if final else None, **options)
+        except ContextOverflow as error:
+            raise _Overflow(str(error), error.status, code=error.code) from None
         return [replace(reply, native=_message(reply, parts.config.vlm)) for reply in replies]
 
     return send
