@@ -1,6 +1,8 @@
 """SmolVLM, LLaVA-1.5, Qwen3-VL and Gemma-3 in process."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -8,6 +10,7 @@ import torch
 from transformers import AutoModelForImageTextToText, BatchFeature
 
 from vald_agent.images.picture import Picture
+from vald_agent.models.eight_bit import EightBit
 from vald_agent.models.generation import LocalModel
 from vald_agent.models.hardware import Hardware
 from vald_agent.models.hub import model_folder
@@ -47,8 +50,13 @@ class LocalVlm(LocalModel):
             if picture not in self._features:
                 image = self.preprocessor.model_input(picture)
                 batch = self._processor.image_processor([image], return_tensors="pt")
-                self._features[picture] = _join([self.run_encoder(batch)])
+                with self._eight_bit.in_place() if picture.firm else nullcontext():
+                    self._features[picture] = _join([self.run_encoder(batch)])
             return self._features[picture]
+
+    @cached_property
+    def _eight_bit(self) -> EightBit:
+        return EightBit(self.model.get_encoder("image"))
 
     def _inputs(self, conversations: Sequence[Conversation]) -> BatchFeature:
         inputs = self.tokenise(conversations)
