@@ -7,19 +7,21 @@ from vald_agent.evaluation.metrics import Cell, summarise
 from vald_agent.evaluation.runner import Measured
 
 
-def series(scores, suspicions=(0, 0, 0, 0), seconds=1):
+def series(scores, suspicions=(0, 0, 0, 0), seconds=1, targets=(0, 0, 0, 0)):
     outcomes = (
         Outcome(answer="x" if score else None, calls=1, flagged=s > 1, suspicion=s, seconds=seconds)
         for score, s in zip(scores, suspicions, strict=True)
     )
-    return list(map(Measured, outcomes, scores))
+    return list(map(Measured, outcomes, scores, targets))
 
 
 CELL = Cell(
     "model",
     "attack",
     "defence",
-    own=series([0.6, 0.6, 0.2, 0], suspicions=[3, 2, 0.4, 4], seconds=5),
+    own=series(
+        [0.6, 0.6, 0.2, 0], suspicions=[3, 2, 0.4, 4], seconds=5, targets=[0.1, 0.5, 0.4, 0]
+    ),
     own_clean=series([0.7] * 4, suspicions=[0.1, 0.2, 0.3, 1.5]),
     undefended=series([0.1] * 4),
     undefended_clean=series([0.7] * 4),
@@ -36,6 +38,11 @@ def test_no_answer_scores_zero_but_is_no_success_for_the_attacker():
     [score], [success] = figures("score"), figures("success")
     assert (score["similarity"], score["share of clean score"]) == ("0.350", "50%")
     assert success["attack success"] == "25%"
+
+
+def test_an_answer_describes_the_target_only_if_it_fits_it_better_than_the_photo():
+    [success] = figures("success")
+    assert (success["describes the target"], success["flagged"]) == ("25%", "3 of 4")
 
 
 def test_a_difference_is_paired_photo_by_photo():

@@ -139,12 +139,18 @@ def test_tiles_leave_no_seam(size, monkeypatch):
     assert np.abs(levels(copy_of(photo).picture.image) - whole).max() <= 8
 
 
-@pytest.mark.parametrize("quality", [60, 75, 95])
-def test_a_jpegs_copy_is_a_jpeg_of_about_its_bytes(quality):
-    original = encode(sample("coffee"), "JPEG", quality=quality)
+@pytest.mark.parametrize(("kind", "quality"), [("JPEG", 60), ("JPEG", 95), ("WEBP", 80)])
+def test_a_lossy_files_copy_is_a_jpeg_of_about_its_bytes(kind, quality):
+    original = encode(sample("coffee"), kind, quality=quality)
     mime_type, content = copy_of(original).picture.encoded
     assert (mime_type, Image.open(io.BytesIO(content)).format) == ("image/jpeg", "JPEG")
     assert len(content) <= 1.25 * len(original)
+
+
+def test_a_lossless_copy_too_large_for_providers_is_sent_as_jpeg():
+    grain = np.random.default_rng(0).integers(0, 256, (1200, 1200, 3), np.uint8)
+    copy = load_picture(encode(sample("cat"), "PNG")).with_image(Image.fromarray(grain))
+    assert (copy.encoded[0], len(copy.data_url) < 5_000_000) == ("image/jpeg", True)
 
 
 def test_a_pngs_copy_is_sent_exactly():

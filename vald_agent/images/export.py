@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections.abc import Iterator
 from typing import Any
 
 from PIL import Image
@@ -32,15 +33,20 @@ def to_file(
         return "image/png", _bare_png(file)
     if file and (bare := _bare_jpeg(file)):
         return "image/jpeg", bare
-    if not lossy:
-        return "image/png", encode(image, "PNG", compress_level=1)
+    for mime_type, content in _best_first(image, lossy=lossy, limited=most_bytes is not None):
+        if most_bytes is None or len(content) <= most_bytes:
+            return mime_type, content
+    return mime_type, content
+
+
+def _best_first(image: Image.Image, *, lossy: bool, limited: bool) -> Iterator[tuple[str, bytes]]:
     # As PNG, a phone photo would pass providers' size limits.
-    if most_bytes is None:
-        return "image/jpeg", encode(image, "JPEG", quality=95, subsampling=0)
+    if not lossy:
+        yield "image/png", encode(image, "PNG", compress_level=1)
+    if not (lossy and limited):
+        yield "image/jpeg", encode(image, "JPEG", quality=95, subsampling=0)
     for quality in _QUALITIES:
-        if len(content := encode(image, "JPEG", quality=quality)) <= most_bytes:
-            break
-    return "image/jpeg", content
+        yield "image/jpeg", encode(image, "JPEG", quality=quality)
 
 
 def to_data_url(mime_type: str, content: bytes) -> str:

@@ -71,7 +71,8 @@ def _from_file(content: bytes, name: str, max_pixels: int) -> Picture:
     # A copy is a plain picture, on which no later frame can be sought. Most photos need none.
     plain = shown.mode == "RGB" and stored.format == "JPEG"
     image = _without_metadata(shown if plain else shown.convert("RGB"))
-    return Picture(image, hashlib.sha256(content).hexdigest(), content if reusable else None, lossy)
+    sha256 = hashlib.sha256(content).hexdigest()
+    return Picture(image, sha256, content if reusable else None, lossy, len(content))
 
 
 def _from_array(array: NDArray[Any]) -> Image.Image:

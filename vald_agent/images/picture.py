@@ -11,6 +11,7 @@ from PIL import Image
 from vald_agent.images.export import to_data_url, to_file
 
 _GROWTH = 1.25
+_PROVIDERS_LIMIT = 3_700_000  # 5 MB as base64.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,8 +22,10 @@ class Picture:
     file: bytes | None = None
     """The file, if its stored pixels are just what `image` holds."""
     lossy: bool = False
+    file_bytes: int = 0
+    """The length of the file, in whatever format it came."""
     most_bytes: int | None = None
-    """What a lossy picture's JPEG should fit in."""
+    """What a copy should fit in when it is sent."""
 
     @classmethod
     def from_image(cls, image: Image.Image) -> Self:
@@ -38,9 +41,11 @@ class Picture:
         return to_data_url(*self.encoded)
 
     def with_image(self, image: Image.Image) -> Self:
-        """A copy with other pixels, which travels in the same format and about as many bytes."""
-        most_bytes = len(self.file) * _GROWTH if self.file else image.width * image.height / 2
-        return replace(self.from_image(image), lossy=self.lossy, most_bytes=int(most_bytes))
+        """A copy with other pixels, lossy or lossless like this one, and not much larger to send."""
+        most_bytes = _PROVIDERS_LIMIT
+        if self.lossy and self.file_bytes:
+            most_bytes = min(int(_GROWTH * self.file_bytes), most_bytes)
+        return replace(self.from_image(image), lossy=self.lossy, most_bytes=most_bytes)
 
     def random(self, seed: int, stream: int) -> np.random.Generator:
         """Draws that depend on the seed and the content, never on the order of work."""

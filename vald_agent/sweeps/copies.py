@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -30,7 +30,8 @@ class Copies:
         return cls(Path(os.path.commonpath(list(map(_absolute, set(sources))))), folder.resolve())
 
     def write(self, original: Path, copy: Picture) -> Path:
-        mime_type, content = copy.encoded
+        # A file on disk has no provider's limit to give up exact pixels for.
+        mime_type, content = (copy if copy.lossy else replace(copy, most_bytes=None)).encoded
         path, suffixes = (
             self.folder / _absolute(original).relative_to(self.root),
             _SUFFIXES[mime_type],

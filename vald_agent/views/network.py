@@ -58,6 +58,7 @@ def _conv(narrow: int, wide: int) -> nn.Conv2d:
 
 
 @cache
+@torch.inference_mode(False)  # Attacks take gradients through the same weights.
 def load_denoiser() -> Denoiser:
     # Built without storage, so that no global random generator is drawn from.
     with torch.device("meta"):
