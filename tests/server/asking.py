@@ -40,9 +40,9 @@ def request_in(dialect, image, stream=False):
     return CHAT, body | about(image)
 
 
-def ask(url, dialect, image, stream=False, **fields):
+def ask(url, dialect, image, stream=False, headers=None, **fields):
     path, body = request_in(dialect, image, stream)
-    return httpx2.post(url + path, json=body | fields, timeout=60)
+    return httpx2.post(url + path, json=body | fields, headers=headers, timeout=60)
 
 
 def eventually(check):

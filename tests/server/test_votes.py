@@ -90,7 +90,7 @@ def test_a_consolidators_answer_comes_in_the_clients_protocol(gateway, upstream,
     [
         ("chat", {"n": 2}),
         ("chat", {"web_search_options": {}}),
-        ("chat", {"tools": "not a list of tools"}),
+        ("chat", {"tools": 7}),
         ("responses", {"conversation": "conv_1"}),
         ("responses", {"background": True, "store": True}),
         ("responses", {"tools": [{"type": "mcp", "server_url": "https://tools.invalid/mcp"}]}),

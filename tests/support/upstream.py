@@ -84,6 +84,9 @@ class Upstream(HTTPServer):
         self.says, self.called = None, threading.Event()
         self.expect_request(re.compile("")).respond_with_handler(self._answer)
 
+    def thread_target(self):
+        self.server.serve_forever(poll_interval=0.02)  # Stopping waits for the next poll.
+
     @property
     def address(self):
         return f"http://127.0.0.1:{self.port}"

@@ -78,7 +78,7 @@ def create_app(vald: Vald) -> FastAPI:
             allow_headers=["*"],
             expose_headers=["*"],
         )
-    for kind in (ValdError, HTTPException, RequestValidationError, Exception):
+    for kind in (ValdError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _explain)
     return app
 

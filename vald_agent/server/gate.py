@@ -39,7 +39,7 @@ class Gate:
         request.state.id, request.state.verdict = f"vald-{uuid.uuid4().hex}", "unchecked"
         send, content = self.metrics.watching(scope, _labelling(request, send)), bytearray()
         forwarded = self.is_forwarded(scope["path"])
-        request.state.held = 0
+        request.state.held, request.state.begun = 0, False
         try:
             admit(request.headers, self.config, forwarded=forwarded)
             watching = forwarded and self.config.on_flagged == "monitor"
@@ -97,6 +97,10 @@ class Gate:
             done, _ = await asyncio.wait([work, left], return_when=asyncio.FIRST_COMPLETED)
             if work in done:
                 work.result()
+        except Exception as error:
+            if not request.state.begun:  # Here, so that even a crash has its request's id.
+                await error_response(error, request.scope["path"])(request.scope, replay.get, send)
+            raise
         finally:
             work.cancel()
             left.cancel()
@@ -105,6 +109,7 @@ class Gate:
 def _labelling(request: Request, send: Send) -> Send:
     async def labelled(message: Message) -> None:
         if message["type"] == "http.response.start":
+            request.state.begun = True
             ours = {
                 b"x-vald-request-id": request.state.id,
                 b"x-vald-verdict": request.state.verdict,

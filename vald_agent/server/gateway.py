@@ -15,6 +15,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from vald_agent.conversation.payloads import holding
+from vald_agent.conversation.tools import provider_runs_any
 from vald_agent.errors import ModelError
 from vald_agent.models.protocols import Reply
 from vald_agent.result import Result
@@ -126,7 +127,8 @@ class Gateway:
         if self._config.max_calls and call.dialect.stores(call.document):
             return False
         with suppress(*_MISSHAPEN):
-            return call.dialect.may_vote(call.document)
+            acts = provider_runs_any(call.document.get("tools") or ())
+            return not acts and call.dialect.may_vote(call.document)
         return False
 
     def _vote(self, call: _Call, batch: Sequence[Sequence[Any]]) -> list[Reply]:

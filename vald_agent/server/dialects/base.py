@@ -21,7 +21,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def may_vote(self, request: Json) -> bool:
-        """False if asking twice would make the provider act twice, or one reply is several."""
+        """False if a field besides `tools` makes the provider act, or asks for several replies."""
 
     def stores(self, request: Json) -> bool:
         """Whether the provider keeps the reply unless it is sent `"store": false`."""
@@ -51,10 +51,6 @@ class Dialect(ABC):
 def used(tokens: Json | None, read: str = "input_tokens", written: str = "output_tokens") -> Usage:
     counts = [(tokens or {}).get(name) or 0 for name in (read, written)]
     return Usage(calls=1, input_tokens=counts[0], output_tokens=counts[1], cost=None)
-
-
-def tool_types(request: Json) -> list[str]:
-    return [str(tool.get("type") or "custom") for tool in request.get("tools") or ()]
 
 
 def as_events(events: Iterable[Json], *, named: bool = False) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from vald_agent.models.completions import read_completion, text_of, write_completion
 from vald_agent.models.protocols import Reply
-from vald_agent.server.dialects.base import Dialect, Json, as_events, tool_types
+from vald_agent.server.dialects.base import Dialect, Json, as_events
 
 DONE = "data: [DONE]\n\n"
 
@@ -16,9 +16,8 @@ class Chat(Dialect):
 
     def may_vote(self, request: Json) -> bool:
         one_text = (request.get("n") or 1) == 1 and request.get("modalities") in (None, ["text"])
-        own_tools = {"function", "custom"}.issuperset(tool_types(request))
         legacy = request.get("functions")
-        return one_text and own_tools and not legacy and request.get("web_search_options") is None
+        return one_text and not legacy and request.get("web_search_options") is None
 
     def stores(self, request: Json) -> bool:
         return bool(request.get("store"))

@@ -21,9 +21,7 @@ class Gemini(Dialect):
     def may_vote(self, request: Json) -> bool:
         settings = _fields(_fields(request).get("generationConfig"))
         modalities = {kind.upper() for kind in settings.get("responseModalities") or ()}
-        tools = {name for tool in request.get("tools") or () for name in _fields(tool)}
-        one_text = settings.get("candidateCount", 1) == 1 and modalities <= {"TEXT"}
-        return one_text and tools <= {"functionDeclarations", "computerUse"}
+        return settings.get("candidateCount", 1) == 1 and modalities <= {"TEXT"}
 
     def read(self, whole: Json) -> Reply:
         usage = used(whole.get("usageMetadata"), "promptTokenCount", "candidatesTokenCount")

@@ -6,9 +6,8 @@ from collections import defaultdict
 
 from vald_agent.models.completions import parse_arguments, text_of
 from vald_agent.models.protocols import Reply
-from vald_agent.server.dialects.base import Dialect, Json, as_events, tool_types, used
+from vald_agent.server.dialects.base import Dialect, Json, as_events, used
 
-_CLIENTS_TOOLS = ("custom", "bash_", "text_editor_", "computer_", "memory_")
 _ENDINGS = {
     "refusal": "content_filter",
     "max_tokens": "length",
@@ -20,8 +19,7 @@ class Messages(Dialect):
     path = re.compile(r"/v1/messages/?$")
 
     def may_vote(self, request: Json) -> bool:
-        remote = request.get("mcp_servers") or request.get("container")
-        return not remote and all(kind.startswith(_CLIENTS_TOOLS) for kind in tool_types(request))
+        return not (request.get("mcp_servers") or request.get("container"))
 
     def read(self, whole: Json) -> Reply:
         calls = [block for block in whole["content"] if block["type"] == "tool_use"]

@@ -6,12 +6,8 @@ import uuid
 
 from vald_agent.models.completions import parse_arguments
 from vald_agent.models.protocols import Reply
-from vald_agent.server.dialects.base import Dialect, Json, as_events, tool_types, used
+from vald_agent.server.dialects.base import Dialect, Json, as_events, used
 
-_CLIENTS_TOOLS = {
-    *("function", "custom", "namespace"),
-    *("computer", "computer_use_preview", "local_shell", "apply_patch"),
-}
 # A conversation keeps every reply, a background run has none yet, and a prompt can hold tools.
 _LASTING = ("conversation", "background", "prompt")
 _BOOKKEEPING = {"type", "id", "call_id", "status", "pending_safety_checks"}
@@ -21,8 +17,7 @@ class Responses(Dialect):
     path = re.compile(r"/responses/?$")
 
     def may_vote(self, request: Json) -> bool:
-        lasting = any(request.get(name) for name in _LASTING)
-        return not lasting and _CLIENTS_TOOLS.issuperset(tool_types(request))
+        return not any(request.get(name) for name in _LASTING)
 
     def stores(self, request: Json) -> bool:
         return request.get("store") is not False
