@@ -121,6 +121,7 @@ def test_a_litellm_proxy_uses_us_as_its_guardrail(gateway, upstream, tmp_path):
         blocked = httpx2.post(f"{url}/v1/chat/completions", json=opaque, headers=key)
 
     assert [DOG in reply.text for reply in replies] == [True] * 6
-    assert [len(pictures_in_bytes(request.data)) for request in upstream.requests] == [1] * 6
+    asked = [request.data for request in upstream.requests if request.method == "POST"]
+    assert [len(pictures_in_bytes(content)) for content in asked] == [1] * 6
     assert not upstream.saw_tampering
     assert (blocked.status_code, REFUSAL in blocked.text) == (400, True)
