@@ -37,7 +37,7 @@ def parts():
 
 
 def start_server():
-    server = uvicorn.Server(uvicorn.Config(create_app(ChatVald(**parts())), log_level="error"))
+    server = uvicorn.Server(uvicorn.Config(create_app(Vald(**parts())), log_level="error"))
     listener = socket.create_server(("127.0.0.1", 0))
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     threading.Thread(target=server.run, args=[[listener]], daemon=True).start()

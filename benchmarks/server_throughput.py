@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx2
-from serving import question, vald_server
+from serving import CHAT, question, vald_server
 
 from vald_agent.config import DEFAULT_PROMPT
 from vald_agent.evaluation.intervals import ratio
@@ -23,7 +23,7 @@ def main(folder, rounds=4):
     seconds, verdicts = {"off": [], "fast": []}, Counter()
 
     def ask(url, photo):
-        reply = client.post(url, json=question(photo.read_bytes(), DEFAULT_PROMPT))
+        reply = client.post(url + CHAT, json=question(photo.read_bytes(), DEFAULT_PROMPT))
         return reply.json()["vald"]["verdict"]
 
     with vald_server("--preset", "off") as off, vald_server("--preset", "fast") as fast:
