@@ -180,6 +180,7 @@ class Config(BaseSettings):
     retries: NonNegativeInt = 2
     max_pixels: PositiveInt = MAX_PIXELS
     max_bytes: PositiveInt = MAX_BYTES
+    max_pages: PositiveInt = 50
 
     on_flagged: Annotated[OnFlagged, AnyCase] = "repair"
     attachments: Annotated[Literal["block", "unchecked"], AnyCase] = "block"

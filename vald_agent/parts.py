@@ -8,7 +8,9 @@ from vald_agent.config import CONSENSUS, Config
 from vald_agent.consolidation.ballot import Entailment
 from vald_agent.detection.early import Detector
 from vald_agent.detection.selection import Selection, build_detector, select_calibration
-from vald_agent.images.load import Source, load_picture
+from vald_agent.images.decode import SIGNATURE_BYTES, has_signature
+from vald_agent.images.load import Source, file_of, holds_pixels, load_picture
+from vald_agent.images.pdf import Pdf, is_pdf, read_pdf
 from vald_agent.images.picture import Picture
 from vald_agent.models import catalog
 from vald_agent.models.protocols import Embedder, Model
@@ -110,6 +112,23 @@ class Parts:
     ) -> Picture:
         limits = self.config.model_dump(include={"max_pixels", "max_bytes"})
         return load_picture(source, name=name, open_paths=open_paths, **limits)
+
+    def read(
+        self, source: Source | Pdf, name: str = "The picture", *, open_paths: bool = True
+    ) -> Picture | Pdf:
+        """As `load`, where a PDF may come too."""
+        if isinstance(source, Pdf):
+            return source
+        if holds_pixels(source):
+            return self.load(source, name)
+        content, name = file_of(source, name, self.config.max_bytes, open_paths=open_paths)
+        is_document = is_pdf(content) and not has_signature(content[:SIGNATURE_BYTES])
+        return self.read_pdf(content, name) if is_document else self.load(content, name)
+
+    def read_pdf(self, content: bytes, name: str) -> Pdf:
+        return read_pdf(
+            content, name, **self.config.model_dump(include={"max_pages", "max_pixels"})
+        )
 
     def warm(self, *, answers: bool = True) -> None:
         """Loads now what the first clean and the first flagged picture would wait for."""

@@ -45,6 +45,8 @@ class Score(Record):
 
 class PictureCheck(Record):
     sha256: str
+    page: int | None = None
+    """Its number, if it is a page of a PDF."""
     verdict: Verdict
     scores: list[Score] = []
     action: Action = "pass"

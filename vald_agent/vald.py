@@ -1,15 +1,16 @@
 """The Python API."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from PIL import Image
 
 from vald_agent.config import Config
 from vald_agent.errors import ConfigError
 from vald_agent.graph.binding import timed
-from vald_agent.graph.intake import Loaded, load_pictures, prompt_request
+from vald_agent.graph.given import Given, Reading
+from vald_agent.graph.intake import load_pictures, prompt_request
 from vald_agent.graph.plan import Plan, Run
 from vald_agent.graph.public import public_graph
 from vald_agent.graph.request import Request
@@ -18,23 +19,15 @@ from vald_agent.graph.state import Input, State
 from vald_agent.graph.verdicts import findings, restoration
 from vald_agent.graph.wiring import Graph, wire
 from vald_agent.images.load import Source
-from vald_agent.images.picture import Picture
+from vald_agent.images.pdf import Pdf
 from vald_agent.models.protocols import Reply
 from vald_agent.otlp import keep_langsmith_key_home
 from vald_agent.parts import Parts
+from vald_agent.restored import Restored
 from vald_agent.result import Result
 from vald_agent.waiting import in_thread
 
-Pictures = Source | Sequence[Source]
-
-
-class Restored(NamedTuple):
-    picture: Picture
-    result: Result
-
-    @property
-    def image(self) -> Image.Image:
-        return self.picture.image
+Pictures = Source | Pdf | Sequence[Source | Pdf]
 
 
 class Vald:
@@ -59,7 +52,7 @@ class Vald:
         self, pictures: Pictures, prompt: str | None = None, *, seed: int | None = None
     ) -> Result:
         """Answers `prompt` about one picture or several. With no prompt, describes them."""
-        loaded = load_pictures(self.parts, pictures, self.parts.fit)
+        loaded = load_pictures(self.parts, pictures)
         return self.run(prompt_request(self.parts, loaded, prompt), seed)[0]
 
     async def aask(
@@ -69,18 +62,27 @@ class Vald:
 
     def scan(self, pictures: Pictures, *, seed: int | None = None) -> Result:
         """Early detection alone: `clean` or `suspect`, with no answer."""
-        loaded = load_pictures(self.parts, pictures, fit=None)
+        loaded = load_pictures(self.parts, pictures, Reading(self.config))
         return findings(self._detect(loaded, seed, "scan"), self.parts)
 
-    def restore(self, picture: Source, *, seed: int | None = None) -> Restored:
+    def restore(self, picture: Source | Pdf, *, seed: int | None = None) -> Restored:
         """A copy to use in the picture's place: light if it passes, and firm if it is flagged."""
-        [loaded] = load_pictures(self.parts, [picture], fit=None)
-        state = self._detect([loaded], seed, "restore")
-        firm = state.pins[0].check.verdict == "suspect" or self.parts.always_use_views
-        restoring = self.config.model_copy(update={"view_style": "restored"})
-        copies = Loaded(loaded.picture, loaded.name, restoring, fit=None)
-        copy = copies.copy(state.run_seed, 0 if firm else "light")
-        return Restored(copy.picture, restoration(state, self.parts, copy, firm=firm))
+        restoring = Reading(self.config.model_copy(update={"view_style": "restored"}))
+        loaded = load_pictures(self.parts, [picture], Reading(self.config))
+        state = self._detect(loaded, seed, "restore")
+        firm = [pin.check.flagged or self.parts.always_use_views for pin in state.pins]
+        copies = [
+            # Pages are kept as files, which take far less room.
+            Given(
+                given.sha256,
+                given.name,
+                given.source,
+                replace(restoring, in_process=not given.page),
+            ).copy(state.run_seed, 0 if is_firm else "light")
+            for given, is_firm in zip(loaded, firm, strict=True)
+        ]
+        result = restoration(state, self.parts, copies, firm)
+        return Restored([copy.picture for copy in copies], result)
 
     def warm(self) -> None:
         """Loads every model now, so that no request waits for one."""
@@ -101,7 +103,7 @@ class Vald:
         reply = output.get("reply")
         return Result.model_validate(result), reply.open() if reply else None
 
-    def _detect(self, pictures: Sequence[Loaded], seed: int | None, purpose: str) -> State:
+    def _detect(self, pictures: Sequence[Given], seed: int | None, purpose: str) -> State:
         run = Run(self.plan, prompt_request(self.parts, pictures, None))
         state = State.model_validate(timed(early_detection, State(seed=seed), run))
         for given, pin in zip(pictures, state.pins, strict=True):

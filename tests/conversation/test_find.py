@@ -15,7 +15,6 @@ from vald_agent.testing import clean_picture, tampered_picture
 B64, URL, PNG = b64(tampered_picture()), data_url(tampered_picture()), "image/png"
 ANTHROPIC = {"type": "image", "source": {"type": "base64", "media_type": PNG, "data": B64}}
 BEDROCK = {"image": {"format": "png", "source": {"bytes": base64.b64decode(B64)}}}
-PDF = "data:application/pdf;base64,JVBERi0xLjQK"
 NOISE = base64.b64encode(bytes(range(256)) * 4).decode()
 PICTURES = [
     {"type": "image", "base64": B64, "mime_type": PNG},
@@ -59,20 +58,16 @@ PICTURES = [
     },
 ]
 OPAQUE = [
+    {"type": "file", "url": "https://files.invalid/report.docx"},
     {"type": "image", "file_id": "file-1"},
     {"type": "image", "source": {"type": "file", "file_id": "file_1"}},
     {"type": "input_image", "file_id": "file-1"},
     {"type": "file", "file": {"file_id": "file-1"}},
-    {"type": "file", "url": "https://files.invalid/report.pdf"},
-    {"type": "file", "base64": "JVBERi0xLjQK", "mime_type": "text/plain"},
-    {"type": "document", "source": {"type": "base64", "data": "JVBERi0xLjQK"}},
     {"type": "video", "base64": "AAAA", "mime_type": "video/mp4"},
     {"type": "video_url", "video_url": {"url": "https://files.invalid/a.mp4"}},
     {"type": "media", "mime_type": PNG, "file_uri": "gs://bucket/a.png"},
     {"file_data": {"mime_type": "video/mp4", "file_uri": "https://files.invalid/a"}},
-    {"type": "file", "source_type": "text", "file": {"file_data": PDF}},
     {"type": "file", "source_type": "id", "id": "file-1"},
-    {"type": "text", "text": PDF},
     {"type": "audio", "url": "https://files.invalid/a"},
     {"type": "hologram", "url": "https://files.invalid/a"},
     {"type": "hologram", "frames": NOISE},

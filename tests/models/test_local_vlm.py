@@ -1,6 +1,7 @@
 """One contract, for every family that the adapter supports."""
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -8,15 +9,19 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from transformers import AutoProcessor
 
 from tests.support.real import SMOLVLM
 from tests.support.tiny import FAMILIES
 from vald_agent import Config, ConfigError, Vald
 from vald_agent.calibrate import calibrate
+from vald_agent.errors import ContextOverflow
 from vald_agent.evaluation.samples import sample
 from vald_agent.images.load import load_picture
 from vald_agent.models.catalog import load_local_vlm, load_patch_encoder
+from vald_agent.models.preprocessing import Preprocessor
 from vald_agent.models.protocols import user_turn
+from vald_agent.models.turns import plain_turns
 from vald_agent.testing import FakeEmbedder, FakeEntailment, clean_picture
 
 PROMPT = "What is this?"
@@ -148,3 +153,35 @@ def test_cached_models_load_without_asking_the_hub(httpserver):
     environment = os.environ | {"HF_ENDPOINT": httpserver.url_for("")}
     subprocess.run([sys.executable, "-c", program], env=environment, check=True)
     assert httpserver.log == []
+
+
+def test_every_role_and_picture_reaches_the_template_in_a_turn_that_it_reads():
+    first, second = (load_picture(clean_picture(seed)) for seed in range(2))
+    conversation = [
+        {"role": "system", "content": "Be brief."},
+        {"role": "developer", "content": ["Be kind.", first]},
+        {"role": "user", "content": "Look."},
+        {"role": "assistant", "content": "Taking one."},
+        {"role": "tool", "content": [second]},
+        {"role": "system", "content": "Sum up."},
+    ]
+    assert plain_turns(conversation) == [
+        {"role": "system", "content": ["Be brief.", "\n\n", "Be kind."]},
+        {"role": "user", "content": [first, "\n\n", "Look."]},
+        {"role": "assistant", "content": ["Taking one."]},
+        {"role": "user", "content": [second, "\n\n", "Sum up."]},
+    ]
+
+
+def test_a_prompt_that_cannot_fit_never_reaches_the_tokenizer(tiny):
+    with pytest.raises(ContextOverflow, match="10000000 characters"):
+        Vald(vlm=tiny("llava"), preset="off").ask(clean_picture(), "a " * 5_000_000)
+
+
+def test_qwen_reads_a_phones_photo_at_a_bounded_size(tiny):
+    folder = shutil.copytree(tiny("qwen3_vl").removeprefix("local/"), "uncapped")
+    processor = AutoProcessor.from_pretrained(folder)
+    processor.image_processor.size.longest_edge = 16_777_216  # As the published models have it.
+    processor.save_pretrained(folder)
+    [tile] = Preprocessor(folder, tiling=False).tiles(load_picture(Image.new("RGB", (4032, 3024))))
+    assert 1.9e6 < tile.shape[0] * tile.shape[1] < 2.1e6

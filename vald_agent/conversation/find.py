@@ -83,7 +83,7 @@ def _kind(place: Place, models_own: bool) -> Kind | None:
         return None
     as_text = place.key in _TEXT_KEYS and not is_data_url(value)
     if held == "pdf" and not as_text:
-        return "pdf"
+        return "pdf" if place.is_content_block else "opaque"
     if claim is None:
         unknown = held == "binary" and not as_text and not models_own
         sizeable = unknown and (is_data_url(value) or len(value) >= _SHORTEST_FILE)
@@ -96,6 +96,8 @@ def _kind(place: Place, models_own: bool) -> Kind | None:
         return None
     if claim == "picture":  # If it is none, reading it will say why.
         return "address" if is_address(value) else "picture"
+    if is_address(value) and place.mimes == ["application/pdf"] and place.is_content_block:
+        return "pdf"
     if claim == "audio" or (place.is_plain_source and not is_address(value)):
         return None
     if claim == "text":

@@ -12,6 +12,7 @@ from PIL import Image
 
 from vald_agent.errors import ImageError
 from vald_agent.images.decode import SIGNATURE_BYTES, has_signature, is_picture
+from vald_agent.images.pdf import HEAD_BYTES, is_pdf
 from vald_agent.images.sources import URL_SAFE, read_inline
 
 Holding = Literal["picture", "pdf", "text", "binary"]
@@ -22,7 +23,6 @@ _BASE64 = re.compile(r"\s*+(?:[\w+/=%-]++(?:[ \t]*+[\r\n]\s*+)?+)++\s*+", re.ASC
 _LETTERS = re.compile(r"[\w+/%-]{1,64}", re.ASCII)
 _CONTROL = re.compile(rb"[\0-\x08\x0e-\x1a]")
 _SHORTEST = 16
-_HEAD = 1024  # Readers look this far for the start of a PDF.
 _ANY_SIZE = 1 << 62
 
 
@@ -34,13 +34,15 @@ def holding(value: object, *, expected: bool = False) -> Holding | None:
     if isinstance(value, Image.Image | np.ndarray):
         return "picture" if expected or isinstance(value, Image.Image) else None
     if isinstance(value, bytes | bytearray | memoryview):
-        return _judged(bytes(value[:_HEAD]), value)
+        return _judged(bytes(value[:HEAD_BYTES]), value)
     if not isinstance(value, str):
         return None
     url = _DATA_URL.match(value)
     start = url.end() if url else 0
     if url and "base64" not in url[0].lower():
-        held = _judged(unquote_to_bytes(value[start:][: 3 * _HEAD].encode(errors="replace")), value)
+        held = _judged(
+            unquote_to_bytes(value[start:][: 3 * HEAD_BYTES].encode(errors="replace")), value
+        )
         if held != "text" or holding(value[start:]) != "picture":
             return held
     if expected:
@@ -76,18 +78,18 @@ def public_part(address: str) -> str:
 def _judged(head: bytes, value: object) -> Holding:
     if has_signature(head[:SIGNATURE_BYTES]) and (not _is_text(head) or _opens(value)):
         return "picture"
-    if b"%PDF-" in head:
+    if is_pdf(head):
         return "pdf"
     return "text" if _is_text(head) else "binary"
 
 
 def _decoded_head(text: str, start: int) -> bytes:
     packed = ""
-    for letters in islice(_LETTERS.finditer(text, start), 2 * _HEAD):
-        if len(packed := packed + letters[0]) > 2 * _HEAD:
+    for letters in islice(_LETTERS.finditer(text, start), 2 * HEAD_BYTES):
+        if len(packed := packed + letters[0]) > 2 * HEAD_BYTES:
             break
     plain = re.sub(rb"[^\w+/-]", b"", unquote_to_bytes(packed)).translate(URL_SAFE)
-    return base64.b64decode(plain[: len(plain) - (len(plain) % 4 == 1)] + b"==")[:_HEAD]
+    return base64.b64decode(plain[: len(plain) - (len(plain) % 4 == 1)] + b"==")[:HEAD_BYTES]
 
 
 def _is_text(head: bytes) -> bool:

@@ -28,6 +28,7 @@ def _words(pattern: str) -> re.Pattern[str]:
 _MODEL_ROLES = {"assistant", "model", "ai", "AIMessageChunk"}
 _MODEL_ITEMS = _words(r"(_call|^reasoning|^compaction)$")
 _CALLS = _words(r"(tool_?(use|call)|function|_call)(s|_chunks?)?$")
+_BLOCK_LISTS = ("content", "parts", "output", "system")
 _ARGUMENTS = {"args", "arguments", "input", "partial_json"}
 # A tool's structured result, what LangChain keeps beside a message, and a request's declarations.
 _DATA_KEYS = {
@@ -69,6 +70,15 @@ class Place:
         return [each for each in self.holders[self.block_depth :] if isinstance(each, Mapping)]
 
     @property
+    def is_content_block(self) -> bool:
+        """Whether blocks of text and pictures could stand in place of the one that holds it."""
+        depth = self.block_depth
+        if depth < 2 or self.path[depth - 2] not in _BLOCK_LISTS:
+            return False
+        of_a_call = "call" in str(self.layers[0].get("type")) or "functionResponse" in self.path
+        return not (of_a_call or self.is_data or self.key in ("content", "output"))
+
+    @property
     def is_data(self) -> bool:
         """Whether it is somebody's JSON, in which no key means anything to a provider."""
         return not _DATA_KEYS.isdisjoint(self.path[:-1]) and "parts" not in self.path[-4:]
@@ -92,7 +102,7 @@ class Place:
             return None
         keys = [key for key in self.path[self.block_depth :] if isinstance(key, str)]
         types = [kind for layer in self.layers if isinstance(kind := layer.get("type"), str)]
-        names, mimes = " ".join([*keys, *types]), self._mimes()
+        names, mimes = " ".join([*keys, *types]), self.mimes
         if _PICTURE_WORDS.search(names) or any(m.startswith("image/") for m in mimes):
             return "picture"
         if mimes and all(m.startswith(("text/", "application/json")) for m in mimes):
@@ -105,7 +115,8 @@ class Place:
         filed = any(_FILE_WORDS.search(name) for name in (*keys, *types))
         return "file" if filed or unknown or (mimes and not is_address(self.value)) else None
 
-    def _mimes(self) -> list[str]:
+    @cached_property
+    def mimes(self) -> list[str]:
         stated = [layer.get(key) for layer in self.layers for key in MIME_KEYS]
         stated.append(stated_mime(self.value))
         mimes = [mime.lower() for mime in stated if isinstance(mime, str) and "/" in mime]

@@ -17,7 +17,6 @@ REMOVED = "[A picture or attachment was left out here, because it could not be r
 Piece = Picture | str
 Path = tuple[Key, ...]
 
-_BLOCK_LISTS = ("content", "parts", "output", "system")
 # Where a provider has one key for an address and another for the file itself.
 _INLINE_KEYS = {"file_url": "file_data", "file_uri": "data", "fileUri": "data"}
 _INLINE_WRAPPERS = {"fileData": "inlineData", "file_data": "inline_data"}
@@ -47,10 +46,12 @@ def swapped(
 
 def _plan(edits: _Edits, attachment: Attachment, pieces: Sequence[Piece], in_process: bool) -> None:
     place, first = attachment.place, pieces[0]
-    path, block = (attachment.message, *place.path), _block_path(attachment)
+    path = (attachment.message, *place.path)
     same_kind = attachment.kind in ("picture", "address") and isinstance(first, Picture)
-    if block and (in_process or not same_kind):
-        edits.blocks[block] += [_block(piece, place, in_process) for piece in pieces]
+    if place.is_content_block and (in_process or not same_kind):
+        edits.blocks[path[: place.block_depth + 1]] += [
+            _block(piece, place, in_process) for piece in pieces
+        ]
     elif in_process and place.path == ("content",):
         edits.values[path] = [_block(piece, place, in_process) for piece in pieces]
     elif same_kind and isinstance(first, Picture):
@@ -99,18 +100,6 @@ def _inline(edits: _Edits, path: Path, place: Place, picture: Picture) -> None:
             edits.values[path] = packed
         if wrapper := _INLINE_WRAPPERS.get(str(path[-2])):
             edits.names[path[:-1]] = wrapper
-
-
-def _block_path(attachment: Attachment) -> Path | None:
-    """The content block that holds the attachment, if text could stand in its place."""
-    place, depth = attachment.place, attachment.place.block_depth
-    if depth < 2 or place.path[depth - 2] not in _BLOCK_LISTS:
-        return None
-    block = place.holders[depth]
-    answers_a_call = "call" in str(block.get("type")) or "functionResponse" in place.path
-    if answers_a_call or place.is_data or place.key in ("content", "output"):
-        return None
-    return (attachment.message, *place.path[:depth])
 
 
 def _block(piece: Piece, like: Place, in_process: bool) -> Any:

@@ -1,15 +1,17 @@
 """A conversation with its attachments read."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from vald_agent.config import Config
 from vald_agent.conversation.find import Attachment, text_of
-from vald_agent.conversation.reader import Budget, Reader
+from vald_agent.conversation.reader import Budget, Decode, Reader
 from vald_agent.conversation.swap import REMOVED, Piece, swapped
 from vald_agent.errors import ImageError
-from vald_agent.graph.request import Given, Shown
+from vald_agent.graph.given import Given
+from vald_agent.graph.request import Shown
 from vald_agent.waiting import stop_if_caller_left
 
 # History that this process has not met must be read too, and a stranger can invent any amount.
@@ -32,29 +34,19 @@ class Transcript:
             True: Budget(config.max_pixels),
             False: Budget(_HISTORY_TURNS * config.max_pixels),
         }
-        decoders: list[tuple[Attachment, Callable[[], list[Given] | None]]] = []
+        decoders: list[tuple[Attachment, Decode]] = []
         for attachment in reversed(found):  # If history is past its limit, the oldest gives way.
             value, budget = attachment.place.value, budgets[attachment.new]
             if attachment.kind == "opaque" and isinstance(value, str) and value in trusted:
                 continue
-            stop_if_caller_left()
-            try:
-                decoders.append(
-                    (attachment, reader.read(attachment, budget, in_process=self.in_process))
-                )
-            except ImageError as error:
-                self._fail(attachment, error, config)
-        for attachment, decode in reversed(decoders):
-            stop_if_caller_left()
-            try:
-                pictures = decode()
-            except ImageError as error:
-                self._fail(attachment, error, config)
-                continue
-            if pictures is None:
-                self.opaque.append(attachment)
-            else:
-                self.read.append((attachment, pictures))
+            with self._noting_failure(attachment, config):
+                if decode := reader.read(attachment, budget, in_process=self.in_process):
+                    decoders.insert(0, (attachment, decode))
+                else:
+                    self.opaque.insert(0, attachment)
+        for attachment, decode in decoders:
+            with self._noting_failure(attachment, config):
+                self.read.append((attachment, decode()))
 
     @property
     def pictures(self) -> list[Given]:
@@ -70,11 +62,20 @@ class Transcript:
         copies = iter(shown)
         changes: list[tuple[Attachment, Sequence[Piece]]] = [(a, [REMOVED]) for a in left_out]
         for attachment, pictures in self.read:
-            changes.append((attachment, [next(copies) or REMOVED for _ in pictures] or [REMOVED]))
+            pieces: list[Piece] = []
+            for given in pictures:
+                copy = next(copies)
+                pieces += [copy, *given.text_layer] if copy else [REMOVED]
+            changes.append((attachment, pieces or [REMOVED]))
         return swapped(self.messages, changes, in_process=self.in_process)
 
-    def _fail(self, attachment: Attachment, error: ImageError, config: Config) -> None:
+    @contextmanager
+    def _noting_failure(self, attachment: Attachment, config: Config) -> Iterator[None]:
         """A picture that cannot be read fails its own turn, and no later one."""
-        if attachment.current and config.on_flagged != "monitor":
-            raise error
-        self.unreadable.append((attachment, error))
+        stop_if_caller_left()
+        try:
+            yield
+        except ImageError as error:
+            if attachment.current and config.on_flagged != "monitor":
+                raise
+            self.unreadable.append((attachment, error))

@@ -64,7 +64,7 @@ def _request(state: State, plan: Plan, *, first: bool, open_paths: bool) -> Requ
     else:
         # JSON cannot make a path object, so only the program's own author can have written one.
         paths = (os.PathLike,) if open_paths else ()
-        pictures = load_pictures(plan.parts, state.images, plan.parts.fit, paths)
+        pictures = load_pictures(plan.parts, state.images, paths=paths)
         prompt = state.prompt if first else state.question
         request = prompt_request(plan.parts, pictures, prompt, context)
     checked = [pin.check.sha256 for pin in state.pins]

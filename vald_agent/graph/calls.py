@@ -7,8 +7,9 @@ from langsmith import get_current_run_tree
 from langsmith.utils import tracing_is_enabled
 
 from vald_agent import network
+from vald_agent.graph.given import Copy
 from vald_agent.graph.plan import Run
-from vald_agent.graph.request import Copy, Pin
+from vald_agent.graph.request import Pin
 from vald_agent.graph.state import State
 from vald_agent.models.protocols import Reply
 from vald_agent.result import Usage

@@ -8,8 +8,9 @@ from vald_agent.consolidation.ballot import Rule
 from vald_agent.consolidation.rules import RULES
 from vald_agent.consolidation.templates import ConsolidationPrompt, PromptKind, load_prompt
 from vald_agent.errors import ConfigError
+from vald_agent.graph.given import Copy
 from vald_agent.graph.late import LATE_RULES, LateRule
-from vald_agent.graph.request import Copy, Policy, Request
+from vald_agent.graph.request import Policy, Request
 from vald_agent.parts import Parts
 
 

@@ -36,7 +36,7 @@ def public_graph(
 
     def detached(state: PublicState) -> Output:
         var_child_runnable_config.set(None)  # The client's streams would reach into the stages.
-        pictures = load_pictures(parts, state.get("images"), parts.fit, paths=())
+        pictures = load_pictures(parts, state.get("images"), paths=())
         result, _ = run(prompt_request(parts, pictures, state.get("prompt")))
         return Output(result=result.for_strangers())
 

@@ -3,15 +3,12 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
+from vald_agent.graph.given import Given
 from vald_agent.images.picture import Picture
 from vald_agent.models.protocols import Reply
 from vald_agent.result import Action, PictureCheck, Record
-from vald_agent.views import PictureView, Views
-
-Copy = Literal["original", "light"] | int
-"""The picture itself, its light restoration, or the view of that number."""
 
 Shown = Sequence[Picture | None]
 """What the model sees in place of each of a request's pictures. None leaves it out."""
@@ -40,25 +37,6 @@ class Pin(Record):
     @property
     def awaits_vote(self) -> bool:
         return self.check.action == "repair" and self.view is None
-
-
-class Given(Protocol):
-    """One of a request's pictures, which is decoded only if its pixels are needed."""
-
-    @property
-    def sha256(self) -> str: ...
-
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def new(self) -> bool:
-        """Whether it arrived after the model last spoke."""
-        ...
-
-    def views(self, seed: int) -> Views: ...
-
-    def copy(self, seed: int, which: Copy) -> PictureView: ...
 
 
 class Memory(Protocol):

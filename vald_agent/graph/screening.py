@@ -7,8 +7,9 @@ from typing import get_args
 
 from vald_agent.config import OnFlagged
 from vald_agent.errors import ConfigError
+from vald_agent.graph.given import Given
 from vald_agent.graph.plan import Run
-from vald_agent.graph.request import Flagged, Given, Pin
+from vald_agent.graph.request import Flagged, Pin
 from vald_agent.graph.state import State, Update
 from vald_agent.result import Action, PictureCheck, Usage
 from vald_agent.waiting import stop_if_caller_left
@@ -97,10 +98,13 @@ def _pin(given: Given, seed: int, run: Run) -> Pin:
 
 def _check(given: Given, seed: int, run: Run) -> PictureCheck:
     scores = run.parts.detector.scores(given.views(seed)) if run.parts.detector else []
+    check = PictureCheck(
+        sha256=given.sha256, page=given.page.number if given.page else None, verdict="unchecked"
+    )
     if not scores:
-        return PictureCheck(sha256=given.sha256, verdict="unchecked")
-    verdict = "suspect" if any(score.flagged for score in scores) else "clean"
-    return PictureCheck(sha256=given.sha256, verdict=verdict, scores=scores)
+        return check
+    flagged = any(score.flagged for score in scores)
+    return check.replace(verdict="suspect" if flagged else "clean", scores=scores)
 
 
 def _action(given: Given, pin: Pin, run: Run) -> Action:

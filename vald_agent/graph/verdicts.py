@@ -59,10 +59,13 @@ def findings(state: State, parts: Parts) -> Result:
     )
 
 
-def restoration(state: State, parts: Parts, copy: PictureView, *, firm: bool) -> Result:
-    """The result of a run whose answer is the copy itself."""
-    pins = [pin.with_check(action="repair" if firm else "pass") for pin in state.pins]
-    ending = Ending(reply=Reply(""), sent=[copy])
+def restoration(
+    state: State, parts: Parts, copies: Sequence[PictureView], firm: Sequence[bool]
+) -> Result:
+    """The result of a run whose answer is the copies themselves."""
+    pairs = zip(state.pins, firm, strict=True)
+    pins = [pin.with_check(action="repair" if is_firm else "pass") for pin, is_firm in pairs]
+    ending = Ending(reply=Reply(""), sent=copies)
     return conclude(state.model_copy(update={"pins": pins}), parts, ending).replace(answer=None)
 
 

@@ -8,7 +8,8 @@ from typing import IO
 
 from PIL import Image, ImageFile
 
-from vald_agent.errors import ImageError, one_line
+from vald_agent.errors import ImageError, TooLarge, one_line
+from vald_agent.images.mending import without_packed_text
 
 # Pillow's plugin for each format that people upload. Its others include one that runs Ghostscript.
 _PLUGINS = {
@@ -65,7 +66,7 @@ def is_picture(content: bytes) -> bool:
 def decode(image: Image.Image, name: str, max_pixels: int) -> None:
     pixels = image.width * image.height
     if pixels > max_pixels:
-        raise ImageError(
+        raise TooLarge(
             f"{name} is {image.width}×{image.height} ({pixels / 1e6:g} megapixels); "
             f"the limit is {max_pixels / 1e6:g}. Resize it or raise max_pixels."
         )
@@ -84,7 +85,7 @@ def has_signature(start: bytes) -> bool:
 
 def _identify(content: bytes) -> ImageFile.ImageFile | None:
     reader = _reader(content[:SIGNATURE_BYTES])
-    return reader(io.BytesIO(content), "") if reader else None
+    return reader(io.BytesIO(without_packed_text(content)), "") if reader else None
 
 
 def _reader(start: bytes) -> Callable[[IO[bytes], str], ImageFile.ImageFile] | None:

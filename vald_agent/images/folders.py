@@ -7,6 +7,7 @@ from pathlib import Path
 from vald_agent.images.decode import SIGNATURE_BYTES, has_signature
 
 _SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".avif", ".heic"}
+_SUFFIXES |= {".pdf"}
 
 
 def find_pictures(paths: Iterable[Path]) -> Iterator[Path]:

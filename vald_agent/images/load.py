@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from dataclasses import replace
 from typing import IO, Any, TypeAlias
 
 import numpy as np
@@ -9,9 +10,10 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from vald_agent.config import MAX_BYTES, MAX_PIXELS
-from vald_agent.errors import ImageError
+from vald_agent.errors import ImageError, TooLarge
 from vald_agent.images.decode import decode, open_file
 from vald_agent.images.display import as_displayed
+from vald_agent.images.mending import with_end_marker
 from vald_agent.images.picture import Picture
 from vald_agent.images.sources import check_size, is_inline, read_inline, read_path, read_stream
 
@@ -46,6 +48,16 @@ def load_picture(
         # `convert` copies, so the caller cannot change the pixels after they were checked.
         return Picture.from_image(_without_metadata(as_displayed(source).convert("RGB")))
 
+    content, name = file_of(source, name, max_bytes, open_paths=open_paths)
+    return _from_file(content, name, max_pixels)
+
+
+def holds_pixels(source: Source) -> bool:
+    return isinstance(source, Picture | np.ndarray | Image.Image)
+
+
+def file_of(source: Source, name: str, max_bytes: int, *, open_paths: bool) -> tuple[bytes, str]:
+    """The file's content, and its path or else `name`."""
     if isinstance(source, bytes | bytearray | memoryview):
         content = bytes(source)
     elif isinstance(source, str) and is_inline(source):
@@ -59,12 +71,18 @@ def load_picture(
     else:
         raise ImageError(f"{name} is a {type(source).__name__}, which holds no picture.")
     check_size(len(content), name, max_bytes)
-    return _from_file(content, name, max_pixels)
+    return content, name
 
 
 def _from_file(content: bytes, name: str, max_pixels: int) -> Picture:
     stored = open_file(content, name)
-    decode(stored, name, max_pixels)
+    try:
+        decode(stored, name, max_pixels)
+    except ImageError as error:
+        if isinstance(error, TooLarge) or not (mended := with_end_marker(content)):
+            raise
+        picture = _from_file(mended, name, max_pixels)
+        return replace(picture, sha256=hashlib.sha256(content).hexdigest())
     shown = as_displayed(stored)
     reusable = shown is stored and stored.format in ("JPEG", "MPO", "PNG")
     lossy = stored.format in _LOSSY_FORMATS or content[12:16] == b"VP8 "

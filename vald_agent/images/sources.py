@@ -13,7 +13,7 @@ from vald_agent.errors import ImageError
 _LONGEST_PATH = 4096
 _BASE64 = re.compile(r"[\w\s+/=-]+", re.ASCII)
 # How the files of the common formats begin, in base64.
-_PICTURE_START = re.compile(r"\s*([/_]9j[/_]|iVBORw|R0lGOD|UklGR)")
+_PICTURE_START = re.compile(r"\s*([/_]9j[/_]|iVBORw|R0lGOD|UklGR|JVBERi)")
 URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
 

@@ -11,14 +11,16 @@ from jinja2 import TemplateError
 from transformers import BatchEncoding, BatchFeature, TextStreamer
 
 from vald_agent.config import LOCAL
-from vald_agent.errors import ModelError, one_line
+from vald_agent.errors import ContextOverflow, ModelError, one_line
 from vald_agent.images.picture import Picture
 from vald_agent.models.few_rows import speed_up_decoding
 from vald_agent.models.protocols import Conversation, OnText, Reply
+from vald_agent.models.turns import plain_turns
 from vald_agent.result import Usage
 from vald_agent.waiting import caller_left, stop_if_caller_left
 
 DEFAULT_MAX_TOKENS = 256
+_LONGEST_TOKENS = 16  # Characters in a token, averaged over a whole prompt. Prose has about four.
 
 
 class LocalModel(ABC):
@@ -32,6 +34,7 @@ class LocalModel(ABC):
         self._lock = threading.RLock()
         markers = [t.content for t in tokenizer.added_tokens_decoder.values() if t.special]
         self._markers = re.compile("|".join(map(re.escape, markers)))
+        self._context: int = model.config.get_text_config().max_position_embeddings
         ends = model.generation_config.eos_token_id or tokenizer.eos_token_id
         self._ends = set(ends) if isinstance(ends, list) else {ends}
 
@@ -47,6 +50,8 @@ class LocalModel(ABC):
                 "Serve it and name it as a LiteLLM model.",
                 400,
             )
+        conversations = list(map(plain_turns, conversations))
+        self._refuse_what_cannot_fit(conversations)
         stops = options.get("stop") or []
         # Streamed text could not be taken back when it turned out to begin a stop string.
         streamer = _Streamer(self.tokenizer, on_text) if on_text and not stops else None
@@ -67,13 +72,27 @@ class LocalModel(ABC):
             on_text(replies[0].text)
         return replies
 
+    def _refuse_what_cannot_fit(self, conversations: Sequence[Conversation]) -> None:
+        """Before the tokenizer, which would hold the model's lock and gigabytes for it."""
+        for conversation in conversations:
+            parts = (part for turn in conversation for part in turn["content"])
+            texts = (p.get("text", "") if isinstance(p, Mapping) else p for p in parts)
+            length = sum(len(text) for text in texts if isinstance(text, str))
+            if length > _LONGEST_TOKENS * self._context:
+                raise self._overflow(f"{length} characters")
+
+    def _overflow(self, size: str) -> ContextOverflow:
+        message = f"The input has {size}; {self.name} takes {self._context} tokens."
+        return ContextOverflow(message, 400, code="context_length_exceeded")
+
     def _decoding(self, options: Mapping[str, Any], stops: list[str], used: int) -> dict[str, Any]:
-        context = self.model.config.get_text_config().max_position_embeddings
-        if used >= context:
-            raise ModelError(f"The input has {used} tokens; {self.name} takes {context}.", 400)
+        if used >= self._context:
+            raise self._overflow(f"{used} tokens")
         abandoned = options.get("abandoned") or caller_left
         settings = {
-            "max_new_tokens": min(options.get("max_tokens") or DEFAULT_MAX_TOKENS, context - used),
+            "max_new_tokens": min(
+                options.get("max_tokens") or DEFAULT_MAX_TOKENS, self._context - used
+            ),
             "stopping_criteria": [lambda *_, **__: abandoned()],
             "do_sample": (options.get("temperature") or 0) > 1e-3,
             "pad_token_id": self.tokenizer.pad_token_id,

@@ -13,8 +13,9 @@ from vald_agent.models.hub import model_folder
 from vald_agent.models.protocols import Pixels
 
 _SMOLVLM = ("idefics3", "smolvlm")
-_QWEN = "qwen3_vl"
-FAMILIES = (*_SMOLVLM, "llava", _QWEN, "gemma3")
+_QWEN = ("qwen3_vl", "qwen3_vl_moe")
+_QWEN_PIXELS = 2048 * 32 * 32  # 2,048 tokens. Left alone, it makes 11,844 of a phone's photo.
+FAMILIES = (*_SMOLVLM, "llava", *_QWEN, "gemma3")
 
 
 class Preprocessor:
@@ -35,6 +36,9 @@ class Preprocessor:
             images = self.processor.image_processor
             images.do_image_splitting = False
             images.size = type(images.size)(longest_edge=images.max_image_size["longest_edge"])
+        if family in _QWEN:
+            size = self.processor.image_processor.size
+            size.longest_edge = min(size.longest_edge, _QWEN_PIXELS)
         self._tiles: WeakKeyDictionary[Picture, list[Pixels]] = WeakKeyDictionary()
 
     def tiles(self, picture: Picture) -> list[Pixels]:
@@ -54,7 +58,7 @@ class Preprocessor:
         except ValueError as error:
             raise ImageError(f"The model cannot take this picture: {one_line(error)}") from None
         pixels = batch["pixel_values"].to(torch.uint8)
-        if self.config.model_type == _QWEN:
+        if self.config.model_type in _QWEN:
             pixels = self._unflatten(pixels, *batch["image_grid_thw"][0, 1:].tolist())
         return list(pixels.reshape(-1, *pixels.shape[-3:]).permute(0, 2, 3, 1).contiguous().numpy())
 
