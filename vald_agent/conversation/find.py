@@ -11,7 +11,7 @@ from vald_agent.conversation.payloads import (
     public_part,
     stated_mime,
 )
-from vald_agent.conversation.places import Place, is_models_own, places
+from vald_agent.conversation.places import Place, is_models_own, is_plain, places
 
 Kind = Literal["picture", "address", "pdf", "opaque"]
 """An `address` is that of a picture. What is `opaque` may hold pixels that we cannot get at."""
@@ -34,6 +34,8 @@ class Attachment:
 
 
 def find_attachments(messages: Sequence[Any]) -> list[Attachment]:
+    if not (searched := [at for at, message in enumerate(messages) if not is_plain(message)]):
+        return []
     own = list(map(is_models_own, messages))
     # A last message of the model's is a reply that was begun for it.
     asked = max((at for at, spoken in enumerate(own) if not spoken), default=0)
@@ -43,9 +45,9 @@ def find_attachments(messages: Sequence[Any]) -> list[Attachment]:
     # Not counted, because an agent's system prompt is not among its thread's messages.
     system = int(bool(messages) and _role(messages[0]) in ("system", "developer"))
     found = []
-    for at, message in enumerate(messages):
+    for at in searched:
         where = "the system message" if at < system else f"message {at + 1 - system}"
-        kinds = ((place, _kind(place, own[at])) for place in places(message))
+        kinds = ((place, _kind(place, own[at])) for place in places(messages[at]))
         for number, (place, kind) in enumerate(((p, k) for p, k in kinds if k), start=1):
             noun = "Picture" if kind in ("picture", "address") else "Attachment"
             address = f" ({public_part(place.value)})" if is_address(place.value) else ""

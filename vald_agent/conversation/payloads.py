@@ -53,6 +53,10 @@ def holding(value: object, *, expected: bool = False) -> Holding | None:
     return None
 
 
+def may_be_file(text: str) -> bool:
+    return bool(_DATA_URL.match(text) or (len(text) >= _SHORTEST and _BASE64.fullmatch(text)))
+
+
 def is_data_url(value: object) -> bool:
     return isinstance(value, str) and bool(_DATA_URL.match(value))
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from vald_agent.conversation.payloads import is_address, public_part, stated_mime
+from vald_agent.conversation.payloads import is_address, may_be_file, public_part, stated_mime
 from vald_agent.errors import TooLarge
 
 Claim = Literal["picture", "file", "audio", "text"]
@@ -132,6 +132,19 @@ def is_models_own(message: Any) -> bool:
     if isinstance(role, str):
         return role in _MODEL_ROLES
     return isinstance(kind, str) and (kind in _MODEL_ROLES or bool(_MODEL_ITEMS.search(kind)))
+
+
+def is_plain(value: Any, key: str = "", depth: int = 0) -> bool:
+    """A quick test that spares most messages the search: true only if that would find nothing."""
+    if isinstance(value, str):
+        return not (_PAYLOAD_KEYS.match(key) or key == "source_type" or may_be_file(value))
+    if isinstance(value, dict) and depth < DEEPEST:
+        return all(
+            is_plain(v, k if isinstance(k, str) else key, depth + 1) for k, v in value.items()
+        )
+    if isinstance(value, list) and depth < DEEPEST:
+        return all(is_plain(item, key, depth + 1) for item in value)
+    return value is None or isinstance(value, int | float)
 
 
 def places(message: Any) -> Iterator[Place]:
