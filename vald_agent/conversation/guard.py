@@ -11,6 +11,7 @@ from vald_agent.conversation.transcript import Transcript
 from vald_agent.errors import TooLarge
 from vald_agent.graph.request import Request, Shown
 from vald_agent.graph.verdicts import unchecked, with_unchecked
+from vald_agent.images.pdf import Pdf
 from vald_agent.images.picture import Picture
 from vald_agent.models.protocols import Reply
 from vald_agent.result import PictureCheck, Result
@@ -65,9 +66,9 @@ class Guard:
             store = FolderStore(shared) if shared else MemoryStore()
         self._store = store
 
-    def read(self, payload: str, name: str) -> Picture:
-        """The picture in a data URL, base64 or address."""
-        return self._reader.load(payload, name)
+    def read(self, payload: str, name: str) -> Picture | Pdf:
+        """What is in a data URL, base64 or address."""
+        return self.vald.parts.read(self._reader.content(payload, name), name)
 
     def turn(self, messages: Sequence[Any], respond: Respond, host: Host | None = None) -> Turn:
         host, config, parts = host or Host(), self.vald.config, self.vald.parts
