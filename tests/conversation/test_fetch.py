@@ -4,7 +4,7 @@ import gzip
 import time
 
 import pytest
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import HumanMessage, ToolMessage
 from pytest_httpserver import HTTPServer
 from werkzeug import Response
 
@@ -140,3 +140,10 @@ def test_an_address_gives_way_to_its_file_in_the_same_providers_form(server, by_
     model = GullibleChat()
     chat(model).invoke([HumanMessage([by_address(server.url_for("/a.png"))])])
     assert model.seen[0][0].content == [inline]
+
+
+def test_a_computer_tools_screenshot_is_fetched_though_it_is_the_whole_text(server):
+    server.expect_request("/a").respond_with_data(TAMPERED)
+    kind = {"type": "computer_call_output"}
+    shot = ToolMessage(server.url_for("/a"), tool_call_id="1", additional_kwargs=kind)
+    assert chat().invoke([shot]).response_metadata["vald"]["verdict"] == "repaired"

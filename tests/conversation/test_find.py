@@ -58,6 +58,13 @@ PICTURES = [
     },
 ]
 OPAQUE = [
+    {"type": "file", "file": {"type": "signature", "file_id": "file-1"}},
+    {"type": "file", "file": {"type": "encrypted", "file_data": NOISE}},
+    {"type": "file", "file": {"type": "audio", "file_data": f"data:video/mp4;base64,{NOISE}"}},
+    {"type": "file", "file": {"file_data": "https://files.invalid/a"}, "mime_type": "text/plain"},
+    {"type": "file", "file": {"file_data": "https://files.invalid/a.mp3"}},
+    {"type": "media", "source_type": "text", "mime_type": "video/mp4", "data": NOISE},
+    {"video": {"format": "mp4", "source": {"bytes": bytes(99)}}, "mime_type": "audio/wav"},
     {"type": "file", "url": "https://files.invalid/report.docx"},
     {"type": "image", "file_id": "file-1"},
     {"type": "image", "source": {"type": "file", "file_id": "file_1"}},
@@ -74,6 +81,10 @@ OPAQUE = [
     {"video": {"format": "mp4", "source": {"s3Location": {"uri": "s3://bucket/a"}}}},
 ]
 HARMLESS = [
+    {"type": "web_search_result", "url": "https://files.invalid/a.png"},
+    {"type": "code_execution_output", "file_id": "file_1"},
+    {"type": "audio", "url": "https://files.invalid/a.mp3"},
+    {"type": "tool_result", "tool_use_id": f"call_1__thought__{NOISE.rstrip('=')}"},
     {"type": "text", "text": f"<img src='{URL}'>"},
     {"type": "text", "text": f"The file holds {B64}"},
     {"type": "text", "text": NOISE},

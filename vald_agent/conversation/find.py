@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from vald_agent.conversation.payloads import (
+    Holding,
     holding,
     is_address,
     is_data_url,
@@ -81,27 +82,36 @@ def _kind(place: Place, models_own: bool) -> Kind | None:
     held = holding(value, expected=claim is not None or (whole_result and is_data_url(value)))
     if held == "picture":
         return "picture"
-    if place.is_data or value == "" or (place.is_providers_own and claim != "picture"):
+    if place.is_data or (isinstance(value, str) and not value):
         return None
     as_text = place.key in _TEXT_KEYS and not is_data_url(value)
-    if held == "pdf" and not as_text:
+    if (held == "pdf" and not as_text) or (claim and place.is_pdf_address):
         return "pdf" if place.is_content_block else "opaque"
-    if claim is None:
-        unknown = held == "binary" and not as_text and not models_own
-        sizeable = unknown and (is_data_url(value) or len(value) >= _SHORTEST_FILE)
-        return "opaque" if sizeable and not stated_mime(value).startswith("audio/") else None
-    if isinstance(value, str) and value.lstrip()[:64].lower().startswith(_PROVIDER_FILES):
+    if claim:
+        return _as_claimed(place, held, models_own)
+    unknown = held == "binary" and not (as_text or models_own or place.is_providers_own)
+    if not unknown or _is_id(place.key):  # LiteLLM packs Gemini's signatures into calls' ids.
+        return None
+    if is_data_url(value):
+        return None if stated_mime(value).startswith("audio/") else "opaque"
+    return "opaque" if len(value) >= _SHORTEST_FILE else None
+
+
+def _as_claimed(place: Place, held: Holding | None, models_own: bool) -> Kind | None:
+    """For a value that stands where a provider expects a file, and that is not a picture."""
+    value, claim = place.value, place.claim
+    by_name = isinstance(value, str) and value.lstrip()[:64].lower().startswith(_PROVIDER_FILES)
+    if by_name or _is_id(place.key):
         return "opaque"
-    if place.key.lower().endswith(("id", "ids")):
-        return "opaque"
+    if is_address(value):
+        return "address" if claim == "picture" else None if claim == "audio" else "opaque"
     if held == "text" and stated_mime(value) == "text/plain":
         return None
-    if claim == "picture":  # If it is none, reading it will say why.
-        return "address" if is_address(value) else "picture"
-    if is_address(value) and place.mimes == ["application/pdf"] and place.is_content_block:
-        return "pdf"
-    if claim == "audio" or (place.is_plain_source and not is_address(value)):
-        return None
-    if claim == "text":
-        return "opaque" if held == "binary" else None
-    return "opaque"
+    if claim == "picture":  # Reading it will say what is wrong with it.
+        return "picture"
+    harmless = claim == "audio" or place.is_plain_source or (claim == "text" and held != "binary")
+    return None if harmless or (models_own and place.is_providers_own) else "opaque"
+
+
+def _is_id(key: str) -> bool:
+    return key.lower().endswith(("id", "ids"))

@@ -18,6 +18,7 @@ Claim = Literal["picture", "file", "audio", "text"]
 Key = str | int
 
 DEEPEST = 100
+_PDF, _SCREENSHOT = "application/pdf", "computer_call_output"
 MIME_KEYS = ("mime_type", "media_type", "mimeType", "mediaType", "format", "output_format")
 
 
@@ -36,7 +37,7 @@ _DATA_KEYS = {
     *("metadata", "tools", "mcp_servers", "schema", "json_schema", "generationConfig"),
 }
 _PAYLOAD_KEYS = _words(
-    r"^(data|base64|bytes|blob|path|result|images?|(\w*_|file|image|video)?ur[il]s?|file_?(data|ids?))$"
+    r"^(data|base64|bytes|blob|path|result|images?|videos?|(\w*_|file|image|video)?ur[il]s?|file_?(data|ids?))$"
 )
 _PICTURE_WORDS = _words(r"image|screenshot")
 _FILE_WORDS = _words(r"file|document|media|video|upload|resource$|attachment|inline_?data|s3")
@@ -92,37 +93,66 @@ class Place:
     def is_plain_source(self) -> bool:
         """Whether the block says that this value is a document's text, and not encoded."""
         holder = self.layers[-1] if self.layers else {}
-        return self.key == "data" and "text" in (holder.get("type"), holder.get("source_type"))
+        said = "text" in (holder.get("type"), holder.get("source_type"))
+        return said and self.key == "data" and all(map(_is_textual, self.mimes))
 
     @cached_property
     def claim(self) -> Claim | None:
         """What a provider would take the value for. None if it would not open or fetch it."""
+        if self._is_screenshot:
+            return "picture"
         by_id = self.key == "id" and self.layers and self.layers[-1].get("source_type") == "id"
         if self.is_data or not (by_id or _PAYLOAD_KEYS.match(self.key)):
             return None
         keys = [key for key in self.path[self.block_depth :] if isinstance(key, str)]
         types = [kind for layer in self.layers if isinstance(kind := layer.get("type"), str)]
         names, mimes = " ".join([*keys, *types]), self.mimes
-        if _PICTURE_WORDS.search(names) or any(m.startswith("image/") for m in mimes):
+        if _PICTURE_WORDS.search(names) or any(mime.startswith("image/") for mime in mimes):
             return "picture"
-        if mimes and all(m.startswith(("text/", "application/json")) for m in mimes):
-            return "text"
-        if mimes and all(m.startswith("audio/") for m in mimes):
+        # A search result's address, or the id of a file that a provider's tool wrote, is a mention.
+        mention = types and all(map(_TEXT_TYPES.search, types))
+        filed = any(map(_FILE_WORDS.search, [*(keys[:-1] if mention else keys), *types]))
+        if not (filed or (types and not mention) or "audio" in names.lower() or mimes):
+            return None
+        if self._guessed_mime.startswith("image/"):
+            return "picture"
+        if self._is_audio(names, filed):
             return "audio"
-        if "audio" in names.lower() and not is_address(self.value):
-            return "audio"
-        unknown = any(not _TEXT_TYPES.search(kind) for kind in types)
-        filed = any(_FILE_WORDS.search(name) for name in (*keys, *types))
-        return "file" if filed or unknown or (mimes and not is_address(self.value)) else None
+        return "text" if mimes and all(map(_is_textual, mimes)) else "file"
+
+    @property
+    def is_pdf_address(self) -> bool:
+        return is_address(self.value) and (self.mimes or [self._guessed_mime]) == [_PDF]
 
     @cached_property
     def mimes(self) -> list[str]:
         stated = [layer.get(key) for layer in self.layers for key in MIME_KEYS]
         stated.append(stated_mime(self.value))
-        mimes = [mime.lower() for mime in stated if isinstance(mime, str) and "/" in mime]
-        if not mimes and is_address(self.value):
-            mimes = list(filter(None, mimetypes.guess_type(public_part(self.value))[:1]))
-        return mimes
+        return [mime.lower() for mime in stated if isinstance(mime, str) and "/" in mime]
+
+    @property
+    def _guessed_mime(self) -> str:
+        known = is_address(self.value) and mimetypes.guess_type(public_part(self.value))[0]
+        return known or ""
+
+    @property
+    def _is_screenshot(self) -> bool:
+        """OpenAI's computer tool returns one as a LangChain message's whole text."""
+        beside = self.layers[0].get("additional_kwargs") if self.path == ("content",) else None
+        return isinstance(beside, Mapping) and beside.get("type") == _SCREENSHOT
+
+    def _is_audio(self, names: str, filed: bool) -> bool:
+        """Only if nothing around it says otherwise: one decoy key must not be enough."""
+        if is_address(self.value):  # For a file's address, providers go by what the server sends.
+            mimes = self.mimes or [self._guessed_mime]
+            return not filed and all(mime.startswith("audio/") for mime in mimes)
+        if self.mimes and not re.search("video|document", names, re.IGNORECASE):
+            return all(mime.startswith("audio/") for mime in self.mimes)
+        return "audio" in names.lower() and not filed
+
+
+def _is_textual(mime: str) -> bool:
+    return mime.startswith(("text/", "application/json"))
 
 
 def is_models_own(message: Any) -> bool:
@@ -137,7 +167,12 @@ def is_models_own(message: Any) -> bool:
 def is_plain(value: Any, key: str = "", depth: int = 0) -> bool:
     """A quick test that spares most messages the search: true only if that would find nothing."""
     if isinstance(value, str):
-        return not (_PAYLOAD_KEYS.match(key) or key == "source_type" or may_be_file(value))
+        return not (
+            _PAYLOAD_KEYS.match(key)
+            or key == "source_type"
+            or may_be_file(value)
+            or value == _SCREENSHOT
+        )
     if isinstance(value, dict) and depth < DEEPEST:
         return all(
             is_plain(v, k if isinstance(k, str) else key, depth + 1) for k, v in value.items()
