@@ -14,6 +14,7 @@ from vald_agent.server.checker import Checker
 from vald_agent.server.failures import error_response
 from vald_agent.server.gate import Gate
 from vald_agent.server.gateway import Gateway
+from vald_agent.server.memory import collecting
 from vald_agent.server.metrics import Metrics
 from vald_agent.server.model_routes import model_routes
 from vald_agent.server.pictures import picture_routes
@@ -34,7 +35,7 @@ def create_app(vald: Vald) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        async with gateway.upstream.connected() if gateway else nullcontext():
+        async with collecting(), gateway.upstream.connected() if gateway else nullcontext():
             yield
         await checker.finish()
 
