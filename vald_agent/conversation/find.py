@@ -11,7 +11,7 @@ from vald_agent.conversation.payloads import (
     public_part,
     stated_mime,
 )
-from vald_agent.conversation.places import Place, is_models_own, places
+from vald_agent.conversation.places import Place, is_models_own, is_plain, places
 
 Kind = Literal["picture", "address", "pdf", "opaque"]
 """An `address` is that of a picture. What is `opaque` may hold pixels that we cannot get at."""
@@ -34,6 +34,8 @@ class Attachment:
 
 
 def find_attachments(messages: Sequence[Any]) -> list[Attachment]:
+    if not (searched := [at for at, message in enumerate(messages) if not is_plain(message)]):
+        return []
     own = list(map(is_models_own, messages))
     # A last message of the model's is a reply that was begun for it.
     asked = max((at for at, spoken in enumerate(own) if not spoken), default=0)
@@ -43,9 +45,9 @@ def find_attachments(messages: Sequence[Any]) -> list[Attachment]:
     # Not counted, because an agent's system prompt is not among its thread's messages.
     system = int(bool(messages) and _role(messages[0]) in ("system", "developer"))
     found = []
-    for at, message in enumerate(messages):
+    for at in searched:
         where = "the system message" if at < system else f"message {at + 1 - system}"
-        kinds = ((place, _kind(place, own[at])) for place in places(message))
+        kinds = ((place, _kind(place, own[at])) for place in places(messages[at]))
         for number, (place, kind) in enumerate(((p, k) for p, k in kinds if k), start=1):
             noun = "Picture" if kind in ("picture", "address") else "Attachment"
             address = f" ({public_part(place.value)})" if is_address(place.value) else ""
@@ -83,7 +85,7 @@ def _kind(place: Place, models_own: bool) -> Kind | None:
         return None
     as_text = place.key in _TEXT_KEYS and not is_data_url(value)
     if held == "pdf" and not as_text:
-        return "pdf"
+        return "pdf" if place.is_content_block else "opaque"
     if claim is None:
         unknown = held == "binary" and not as_text and not models_own
         sizeable = unknown and (is_data_url(value) or len(value) >= _SHORTEST_FILE)
@@ -96,6 +98,8 @@ def _kind(place: Place, models_own: bool) -> Kind | None:
         return None
     if claim == "picture":  # If it is none, reading it will say why.
         return "address" if is_address(value) else "picture"
+    if is_address(value) and place.mimes == ["application/pdf"] and place.is_content_block:
+        return "pdf"
     if claim == "audio" or (place.is_plain_source and not is_address(value)):
         return None
     if claim == "text":
