@@ -45,6 +45,7 @@ def test_each_copy_is_drawn_on_its_own():
         views = Views(load_picture(sample("cat")), Config(view_style="restored"), seed)
         copies += [views.light, views[0], views[1]]
     assert len({copy.picture.sha256 for copy in copies}) == 6
+    assert [copy.picture.firm for copy in copies[:3]] == [False, True, True]
 
 
 def test_threads_get_the_same_copies_and_global_generators_are_left_alone():

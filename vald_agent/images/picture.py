@@ -26,6 +26,8 @@ class Picture:
     """The length of the file, in whatever format it came."""
     most_bytes: int | None = None
     """What a copy should fit in when it is sent."""
+    firm: bool = False
+    """A firm restoration, whose own noise dwarfs rounding errors."""
 
     @classmethod
     def from_image(cls, image: Image.Image) -> Self:
@@ -40,12 +42,12 @@ class Picture:
     def data_url(self) -> str:
         return to_data_url(*self.encoded)
 
-    def with_image(self, image: Image.Image) -> Self:
+    def with_image(self, image: Image.Image, *, firm: bool = False) -> Self:
         """A copy with other pixels, lossy or lossless like this one, and not much larger to send."""
         most_bytes = _PROVIDERS_LIMIT
         if self.lossy and self.file_bytes:
             most_bytes = min(int(_GROWTH * self.file_bytes), most_bytes)
-        return replace(self.from_image(image), lossy=self.lossy, most_bytes=most_bytes)
+        return replace(self.from_image(image), lossy=self.lossy, most_bytes=most_bytes, firm=firm)
 
     def random(self, seed: int, stream: int) -> np.random.Generator:
         """Draws that depend on the seed and the content, never on the order of work."""

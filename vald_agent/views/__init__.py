@@ -83,7 +83,7 @@ class Views:
         if not self._fit and strength != "light" and self._unhidden is not image:
             image, name = self._unhidden, f"{name}, without its finest detail"
         restored = restore_image(image, size, strength, self.picture.random(self.seed, stream))
-        return PictureView(name, self.picture.with_image(restored))
+        return PictureView(name, self.picture.with_image(restored, firm=strength != "light"))
 
 
 def view_settings(config: Config) -> dict[str, Any]:

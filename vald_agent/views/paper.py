@@ -5,6 +5,7 @@ from numpy.random import Generator
 from PIL import Image
 
 from vald_agent.config import Config
+from vald_agent.errors import refuse_unknown
 from vald_agent.images.export import jpeg_copy
 from vald_agent.images.picture import Picture
 from vald_agent.views.geometry import random_box
@@ -13,7 +14,8 @@ from vald_agent.views.view import PictureView
 
 def paper_view(image: Image.Image, config: Config, random: Generator, index: int) -> PictureView:
     repeat, turn = divmod(index, len(config.view_kinds))
-    return _TRANSFORMS[config.view_kinds[turn]](image, config, random, repeat)
+    refuse_unknown(config.view_kinds, VIEW_KINDS, "view kind")
+    return VIEW_KINDS[config.view_kinds[turn]](image, config, random, repeat)
 
 
 def _crop(image: Image.Image, config: Config, random: Generator, repeat: int) -> PictureView:
@@ -47,4 +49,4 @@ def _blur(image: Image.Image, config: Config, random: Generator, repeat: int) ->
     return PictureView(f"blur {config.blur_kernel}, sigma {sigma:.2f}", picture, blur_sigma=sigma)
 
 
-_TRANSFORMS = {"crop": _crop, "mask": _mask, "jpeg": _jpeg, "blur": _blur}
+VIEW_KINDS = {"crop": _crop, "mask": _mask, "jpeg": _jpeg, "blur": _blur}
