@@ -1,9 +1,11 @@
 from pathlib import Path
 
 import numpy as np
+import pypdf
 import pytest
 from PIL import Image
 
+from tests.conversation.test_pdf import document
 from tests.sweeps.test_sweeps import make_photos, rows_in
 from vald_agent import Vald, load_image
 from vald_agent.testing import clean_picture
@@ -74,6 +76,13 @@ def test_a_link_among_the_copies_is_not_written_through(vald_command):
     originals = contents("photos")
     assert vald_command("restore", "photos", "-o", "out", *UNCHECKED)[0] == 1
     assert contents("photos") == originals
+
+
+def test_a_pdf_gives_a_pdf_and_is_not_done_twice(vald_command):
+    Path("bill.pdf").write_bytes(document("white", "red"))
+    outputs = [vald_command("restore", "bill.pdf", "-o", "out", *UNCHECKED)[1] for _ in range(2)]
+    assert ["1 done before" in output for output in outputs] == [False, True]
+    assert len(pypdf.PdfReader("out/bill.pdf").pages) == 2
 
 
 def test_a_bad_picture_fails_alone(vald_command):

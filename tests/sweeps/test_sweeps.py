@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.conversation.test_pdf import document
 from tests.support.real import SMOLVLM
 from vald_agent.images.load import load_picture
 from vald_agent.testing import clean_picture
@@ -139,6 +140,14 @@ def test_odd_names_are_read_or_fail_alone(vald_command):
     Path("list.txt").write_text(f"{'n' * 300}.png\n~x.jpg\n")
     _, output, _ = vald_command("scan", "--manifest", "list.txt", "--json", *OFF)
     assert ["error" in json.loads(line) for line in output.splitlines()] == [True, False]
+
+
+def test_a_report_shows_each_page_of_a_pdf_and_its_views(vald_command, tiny):
+    Path("bill.pdf").write_bytes(document("white", "red"))
+    settings = ["--set", "always_use_views=true", "--set", "views=1", "--set", "max_views=1"]
+    settings += ["--vlm", tiny("llava"), "--max-tokens", 1, *OFF]
+    assert vald_command("ask", "bill.pdf", "--report", "run.html", *settings)[0] == 0
+    assert Path("run.html").read_text().count("<img") == 4
 
 
 def test_a_report_leaves_out_a_picture_that_was_emptied(vald_command, tiny):

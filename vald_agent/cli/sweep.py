@@ -26,7 +26,7 @@ from vald_agent.sweeps.copies import JOURNAL, Copies, lies_in
 from vald_agent.sweeps.journal import open_journal
 from vald_agent.sweeps.listing import list_sweep
 from vald_agent.sweeps.on_ray import rows_on_ray
-from vald_agent.sweeps.worker import Row, Task, Worker
+from vald_agent.sweeps.worker import Row, Task, Worker, content_hash
 from vald_agent.text_files import check_writable, write_whole
 from vald_agent.vald import Vald
 
@@ -99,12 +99,10 @@ class Sweep:
             if "error" not in row:
                 # A picture that has since been moved or changed has nothing true to show.
                 with suppress(ImageError):
-                    picture, result = (
-                        vald.parts.load(Path(row["image"]).absolute()),
-                        Result.model_validate(row),
-                    )
-                    if picture.sha256 == result.pictures[0].sha256:
-                        explained.append(explain(row["image"], picture, result, vald.parts))
+                    found = vald.parts.read(Path(row["image"]).absolute())
+                    if content_hash(found) == row.get("sha256"):
+                        result = Result.model_validate(row)
+                        explained.append(explain(row["image"], found, result, vald.parts))
         return run_report(explained, self.prompt or DEFAULT_PROMPT)
 
     def _rows(self, worker: Worker, paths: Iterator[Path]) -> Iterator[Row]:

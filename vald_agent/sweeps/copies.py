@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Self
 
 from vald_agent.errors import ConfigError, ImageError
-from vald_agent.images.picture import Picture
+from vald_agent.restored import Restored
 from vald_agent.text_files import write_whole
 
 JOURNAL = "restored.jsonl"
-_SUFFIXES = {"image/jpeg": (".jpg", ".jpeg"), "image/png": (".png",)}
+_SUFFIXES = {"image/jpeg": (".jpg", ".jpeg"), "image/png": (".png",), "application/pdf": (".pdf",)}
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,14 @@ class Copies:
         folder.mkdir(parents=True, exist_ok=True)
         return cls(Path(os.path.commonpath(list(map(_absolute, set(sources))))), folder.resolve())
 
-    def write(self, original: Path, copy: Picture) -> Path:
+    def write(self, original: Path, restored: Restored) -> Path:
         # A file on disk has no provider's limit to give up exact pixels for.
-        mime_type, content = (copy if copy.lossy else replace(copy, most_bytes=None)).encoded
-        path, suffixes = (
-            self.folder / _absolute(original).relative_to(self.root),
-            _SUFFIXES[mime_type],
-        )
+        exact = [
+            each if each.lossy else replace(each, most_bytes=None) for each in restored.pictures
+        ]
+        mime_type, content = replace(restored, pictures=exact).encoded
+        path = self.folder / _absolute(original).relative_to(self.root)
+        suffixes = _SUFFIXES[mime_type]
         if path.suffix.lower() not in suffixes:
             path = path.with_name(path.name + suffixes[0])
         if not lies_in(path, self.folder):

@@ -102,7 +102,7 @@ def _keep_finished(path: Path, stamp: Stamp) -> Counter[bytes]:
 
 
 def _stands(row: Row, sha256: str | None, stamp: Stamp) -> bool:
-    same = (sha256, stamp.method) == (row["pictures"][0]["sha256"], row.get("method"))
+    same = (sha256, stamp.method) == (row.get("sha256"), row.get("method"))
     return same and ("output" not in row or Path(row["output"]).exists())
 
 

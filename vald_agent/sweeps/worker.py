@@ -1,5 +1,6 @@
 """One picture in, one row out. A picture that fails gets a row too."""
 
+import hashlib
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,6 +10,7 @@ from typing import Any, Literal
 
 from vald_agent.errors import ConfigError, ImageError, ModelError
 from vald_agent.images.load import Source
+from vald_agent.images.pdf import Pdf
 from vald_agent.images.picture import Picture
 from vald_agent.sweeps.copies import Copies
 from vald_agent.vald import Vald
@@ -17,6 +19,12 @@ Task = Literal["ask", "scan", "restore"]
 Row = dict[str, Any]
 
 _READ_AHEAD = 2  # Enough to hide decoding, and few enough for 200-megapixel photos.
+
+
+def content_hash(found: Picture | Pdf) -> str:
+    if isinstance(found, Pdf):
+        return hashlib.sha256(found.pages[0].content).hexdigest()
+    return found.sha256
 
 
 @dataclass(frozen=True)
@@ -33,10 +41,10 @@ class Worker:
 
     def rows(self, named: Iterable[tuple[str, Source]]) -> Iterator[Row]:
         """In order. The next pictures are decoded while the model works on this one."""
-        pool, ahead = ThreadPoolExecutor(1), deque[tuple[str, Source, Future[Picture]]]()
+        pool, ahead = ThreadPoolExecutor(1), deque[tuple[str, Source, Future[Picture | Pdf]]]()
         try:
             for name, source in named:
-                ahead.append((name, source, pool.submit(self.vald.parts.load, source, name)))
+                ahead.append((name, source, pool.submit(self.vald.parts.read, source, name)))
                 if len(ahead) > _READ_AHEAD:
                     yield self._row(*ahead.popleft())
             while ahead:
@@ -44,21 +52,22 @@ class Worker:
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def _row(self, name: str, source: Source, loading: Future[Picture]) -> Row:
+    def _row(self, name: str, source: Source, loading: Future[Picture | Pdf]) -> Row:
         try:
             path = Path(source if isinstance(source, str | Path) else name)
-            return {"image": name, **self._work(path, loading.result())}
+            found = loading.result()
+            return {"image": name, "sha256": content_hash(found), **self._work(path, found)}
         except (ImageError, ModelError) as error:
             return {"image": name, "error": str(error)}
         except MemoryError:
             return {"image": name, "error": f"{name} does not fit in memory. Lower max_pixels."}
 
-    def _work(self, path: Path, picture: Picture) -> Row:
+    def _work(self, path: Path, picture: Picture | Pdf) -> Row:
         if self.task == "scan":
             return self.vald.scan(picture).model_dump(mode="json")
         if self.task == "ask":
             return self.vald.ask(picture, self.prompt).model_dump(mode="json")
         assert self.copies
         restored = self.vald.restore(picture)
-        output = self.copies.write(path, restored.picture)
+        output = self.copies.write(path, restored)
         return {"output": str(output), **restored.result.model_dump(mode="json")}

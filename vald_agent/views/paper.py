@@ -5,7 +5,7 @@ from numpy.random import Generator
 from PIL import Image
 
 from vald_agent.config import Config
-from vald_agent.errors import refuse_unknown
+from vald_agent.errors import ConfigError
 from vald_agent.images.export import jpeg_copy
 from vald_agent.images.picture import Picture
 from vald_agent.views.geometry import random_box
@@ -14,7 +14,8 @@ from vald_agent.views.view import PictureView
 
 def paper_view(image: Image.Image, config: Config, random: Generator, index: int) -> PictureView:
     repeat, turn = divmod(index, len(config.view_kinds))
-    refuse_unknown(config.view_kinds, VIEW_KINDS, "view kind")
+    if unknown := set(config.view_kinds) - VIEW_KINDS.keys():
+        raise ConfigError(f"There is no view called {min(unknown)}. Use {', '.join(VIEW_KINDS)}.")
     return VIEW_KINDS[config.view_kinds[turn]](image, config, random, repeat)
 
 
