@@ -22,7 +22,7 @@ from vald_agent.views.denoising import denoise
 from vald_agent.views.network import Denoiser
 from vald_agent.views.planes import to_pixels, to_planes
 
-PIXEL_STEPS, SPARRING_STEPS = 7000, 1700
+PIXEL_STEPS, SPARRING_STEPS = 7000, 2000
 BATCH, SIDE = 16, 64
 FEATURE_WEIGHT = 30
 HELD_OUT = 30

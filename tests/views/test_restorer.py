@@ -6,7 +6,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageDraw
 from skimage.registration import phase_cross_correlation
 
 from tests.detection.test_aliasing import hiding_coffee
@@ -16,6 +16,7 @@ from vald_agent.images.export import encode
 from vald_agent.images.load import load_picture
 from vald_agent.testing import is_tampered, tampered_picture
 from vald_agent.views import Views, denoising, restorer, tiles
+from vald_agent.views.strength import NOISE, noise_for
 
 STRENGTHS = ["light", "firm", "firmest"]
 
@@ -106,6 +107,20 @@ def test_the_published_hidden_text_does_not_come_through_a_light_copy(data, side
 
     assert redness(original.image, 1092).std() > 10
     assert redness(copy_of(original).picture.image, side).std() < 4
+
+
+def test_a_page_or_a_dark_photo_gets_less_noise_until_an_attack_roughens_it():
+    page = Image.new("RGB", (400, 300), "white")
+    ImageDraw.Draw(page).multiline_text((10, 10), "Total 12.50 for two coffees\n" * 15, "black")
+    attacked = levels(page) - np.random.default_rng(0).choice([0, 16], (300, 400, 3))
+    photo = levels(sample("cat"))
+
+    def share(pixels):
+        tensor = torch.tensor(pixels).permute(2, 0, 1)[None]
+        return float(noise_for(tensor, "light", np.random.default_rng(0))) / NOISE["light"]
+
+    shares = list(map(share, (photo, attacked, levels(page), photo / 6)))
+    assert shares == pytest.approx([1, 1, 0.4, 0.4])
 
 
 def test_a_copy_for_a_local_model_has_the_size_that_it_reads():

@@ -12,16 +12,12 @@ from torch.nn.functional import interpolate, pad
 from vald_agent.views.denoising import denoise, strong_detail
 from vald_agent.views.network import STRIDE, load_denoiser
 from vald_agent.views.planes import doubled_planes, to_pixels, to_planes
+from vald_agent.views.strength import noise_for
 from vald_agent.views.tiles import in_tiles
-
-NOISE = {"light": 24.0, "firm": 34.0, "firmest": 46.0}
-"""The standard deviation of the noise at each strength, in levels of 255."""
 
 _COARSEST = 720  # Halving stops here, near the size that models read a whole picture at.
 _LARGEST_DENOISED = 2_200_000  # In pixels. The network would take too long on a finer scale.
 _MOVE, _MOVE_SHARE = 2, 0.004
-_FULL_CONTRAST = 160  # In levels. A picture with a narrower range gets less noise, in proportion.
-_LEAST_SHARE = 0.3
 
 
 @torch.inference_mode()
@@ -44,7 +40,7 @@ def restore(pixels: Tensor, strength: str, random: Generator) -> Tensor:
     halvings = max(math.ceil(math.log2(max(height, width) / _COARSEST)), 0)
     x, y, unit = *_shift(width, height, random), 2 * STRIDE * 2**halvings
     padded = pad(pixels, (x, -width % unit - x, y, -height % unit - y), "replicate")
-    noise = NOISE[strength] * _contrast_share(pixels)
+    noise = noise_for(pixels, strength, random)
     return _across_scales(padded, halvings, noise, random)[..., :height, :width]
 
 
@@ -55,14 +51,6 @@ def _shift(width: int, height: int, random: Generator) -> tuple[int, int]:
     steps = range(-int(reach), int(reach) + 1)
     ring = [(x, y) for x in steps for y in steps if 0.65 * reach <= math.hypot(x, y) <= reach]
     return ring[random.integers(len(ring))] if ring else (0, 0)
-
-
-def _contrast_share(pixels: Tensor) -> Tensor:
-    """Full noise would wipe out a dark or hazy picture."""
-    step = max(min(pixels.shape[2:]) // 96, 1)
-    sample = pixels[..., ::step, ::step].flatten(2).float()
-    span = (sample.amax(2) - sample.amin(2)).max()
-    return (span / _FULL_CONTRAST).clamp(_LEAST_SHARE, 1)
 
 
 def _across_scales(pixels: Tensor, halvings: int, noise: Tensor, random: Generator) -> Tensor:
