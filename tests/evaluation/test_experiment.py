@@ -185,7 +185,8 @@ def test_only_a_served_model_gets_a_copy_of_the_pictures_own_size(tiny, monkeypa
 
 def test_an_upgrade_serves_no_old_outcome(tiny, monkeypatch):
     write_experiment(
-        f'settings = {{ vlm = "{tiny("llava")}", max_tokens = 1 }}\ndefences.off.settings.preset = "off"'
+        f'settings = {{ vlm = "{tiny("llava")}", max_tokens = 1 }}\n'
+        'defences.off.settings.preset = "off"'
     )
     spy = create_autospec(Vald.ask, side_effect=Vald.ask)
     monkeypatch.setattr(Vald, "ask", spy)

@@ -123,6 +123,15 @@ def test_a_page_or_a_dark_photo_gets_less_noise_until_an_attack_roughens_it():
     assert shares == pytest.approx([1, 1, 0.4, 0.4])
 
 
+@pytest.mark.parametrize("size", [(600, 200), (1500, 200), (2400, 1000)])
+def test_a_small_mark_keeps_its_colour_at_any_size(size):
+    screen = Image.new("RGB", size, "white")
+    for left in range(101, 500, 41):
+        screen.paste("red", (left, 61, left + 6, 141))
+    red, green, _ = levels(copy_of(screen).picture.image)[100].T
+    assert ((red - green) > 200).sum() >= 10 * 4
+
+
 def test_a_copy_for_a_local_model_has_the_size_that_it_reads():
     view = copy_of(sample("cat"), "firm", fit=lambda picture: picture.image.resize((128, 128)))
     assert view.picture.image.size == (128, 128)

@@ -43,7 +43,7 @@ class Picture:
         return to_data_url(*self.encoded)
 
     def with_image(self, image: Image.Image, *, firm: bool = False) -> Self:
-        """A copy with other pixels, lossy or lossless like this one, and not much larger to send."""
+        """A copy with other pixels, lossy or lossless like this one, and little larger to send."""
         most_bytes = _PROVIDERS_LIMIT
         if self.lossy and self.file_bytes:
             most_bytes = min(int(_GROWTH * self.file_bytes), most_bytes)

@@ -25,7 +25,7 @@ def denoise(planes: Tensor, noise: Tensor, net: Denoiser, random: Generator) -> 
 
 def strong_detail(detail: Tensor, noise: Tensor) -> Tensor:
     """Keeps detail only where it stands out as an edge does. Far quicker than the network."""
-    energy = avg_pool2d(detail[:, :4].square().mean(1, keepdim=True), 3, stride=1, padding=1)
+    energy = avg_pool2d(detail.square().mean(1, keepdim=True), 3, stride=1, padding=1)
     return detail * (1 - (_FAINT_SHARE * noise).square() / energy.clamp_min(1e-3)).clamp_min(0)
 
 

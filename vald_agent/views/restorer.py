@@ -60,7 +60,11 @@ def _across_scales(pixels: Tensor, halvings: int, noise: Tensor, random: Generat
         return to_pixels(denoise(planes, noise, load_denoiser(), random))
 
     def refined(tile: Tensor, half: Tensor, restored_half: Tensor) -> Tensor:
-        detail, base = to_planes(tile) - doubled_planes(half), doubled_planes(restored_half)
+        # The coarser scale kept half its resolution in colour, so the rest is detail of this one.
+        coarse = doubled_planes(to_pixels(to_planes(half)))
+        detail = to_planes(tile) - coarse
+        # A larger change is no attack's undoing, but a small bright mark that the scale lost.
+        base = coarse + (doubled_planes(restored_half) - coarse).clamp(-noise, noise)
         if pixels[0, 0].numel() > _LARGEST_DENOISED:
             return to_pixels(base + strong_detail(detail, noise))
         return denoised(base + detail)

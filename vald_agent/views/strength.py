@@ -18,7 +18,7 @@ _BY_FLAT_SHARE = ((0.35, 0.55), (1, 0.4))
 def noise_for(pixels: Tensor, strength: str, random: Generator) -> Tensor:
     """Less for a dark or hazy picture, and for a page or screen, whose small print it would blur.
 
-    An attack roughens what it touches, so to pass for a page it must leave most of the picture flat.
+    An attack roughens what it touches, so to pass for a page it must leave much of it alone.
     """
     patches = _patches(pixels[0].numpy(force=True), random)
     flat_share = (np.ptp(patches, axis=(2, 3)).max(axis=0) <= _FLAT).mean()
