@@ -88,8 +88,10 @@ def test_requests_and_replies_with_unknown_fields_differ_only_in_what_is_ours(ga
 
 def test_a_request_without_pictures_is_forwarded_byte_for_byte(gateway, upstream):
     content = b'{ "messages" : [{"role":"user","content":"\\u00e9 \\ud800"}], "t": 1.10 }'
-    reply = httpx2.post(gateway() + CHAT + "?api-version=a%2Fb", content=content)
+    title = {"X-Title": "Größe".encode()}
+    reply = httpx2.post(gateway() + CHAT + "?api-version=a%2Fb", content=content, headers=title)
     [request] = upstream.requests
+    assert request.headers["X-Title"].encode("latin-1") == title["X-Title"]
     assert (request.data, request.query_string) == (content, b"api-version=a%2Fb")
     assert reply.json()["vald"] == {"verdict": "unchecked", "pictures": []}
 
@@ -131,7 +133,12 @@ GZIP, FORM = {"Content-Encoding": "gzip"}, {"Content-Type": "multipart/form-data
     [
         pytest.param(HIDDEN[:-1] + b', "messages": []}', {}, 400, id="the same key twice"),
         pytest.param(HIDDEN + b" and more", {}, 400, id="more after the document"),
-        pytest.param(b"/* a comment */" + HIDDEN, {}, 400, id="a comment before it"),
+        pytest.param(
+            b"/* a comment */" + HIDDEN,
+            {"Content-Type": "text/plain"},
+            400,
+            id="a comment before it",
+        ),
         pytest.param(b"[" * 600 + HIDDEN + b"]" * 600, {}, 400, id="600 levels"),
         pytest.param(b"[" * 99_000, {}, 400, id="99,000 levels"),
         pytest.param(HIDDEN, {"Content-Encoding": "br"}, 415, id="a coding that we cannot read"),

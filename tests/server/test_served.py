@@ -1,5 +1,6 @@
 """What `vald serve --vlm` keeps on the way to the model and back, and what it withstands."""
 
+import base64
 import json
 import socket
 import threading
@@ -9,12 +10,14 @@ from urllib.parse import urlsplit
 import httpx2
 import openai
 import pytest
+from PIL import Image
 
 from tests.server.asking import CHAT, about, ask, client_for, eventually
 from tests.support.fakes import DOG, data_url, scripted_vlm
 from tests.support.providers import SIGNATURE, THOUGHT, Said
 from tests.support.upstream import FAULTS, as_json
 from vald_agent import load_image
+from vald_agent.images.export import encode
 from vald_agent.testing import FakeDetector, clean_picture, is_tampered, tampered_picture
 
 both_ways = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
@@ -164,6 +167,22 @@ def test_restore_gives_copies_and_calls_no_model(gateway, upstream, logged):
     assert [(copy.size, is_tampered(copy)) for copy in copies] == [((96, 96), False)] * 2
     assert [p["verdict"] == "clean" for p in reply.json()["vald"]["pictures"]] == [True, False]
     assert (upstream.bodies, len(logged())) == ([], 2)
+
+
+def test_restore_gives_a_pdf_for_a_pdf(gateway):
+    pdf = encode(clean_picture(), "PDF", save_all=True, append_images=[clean_picture(1)])
+    given = {"images": [f"data:application/pdf;base64,{base64.b64encode(pdf).decode()}"]}
+    reply = httpx2.post(gateway() + "/v1/restore", json=given).json()
+    assert reply["images"][0].startswith("data:application/pdf;base64,JVBERi")
+    assert [picture["page"] for picture in reply["vald"]["pictures"]] == [1, 2]
+
+
+@pytest.mark.parametrize("route", ["scan", "restore"])
+def test_too_many_pixels_are_refused_before_any_are_checked(gateway, route):
+    detector, large = FakeDetector(), data_url(Image.new("1", (2000, 2000)))
+    url = gateway(detector=detector, max_pixels=10_000_000)
+    reply = httpx2.post(f"{url}/v1/{route}", json={"images": [large] * 3})
+    assert (reply.status_code, detector.checked) == (413, [])
 
 
 def test_idle_uploads_keep_nobody_waiting(start):

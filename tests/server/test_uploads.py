@@ -11,7 +11,7 @@ from vald_agent.images.export import encode
 from vald_agent.testing import clean_picture, is_tampered, tampered_picture
 
 TAMPERED = encode(tampered_picture(), "PNG")
-PDF = b"%PDF-1.4\n1 0 obj\n<<>>\nendobj\n"
+VIDEO = b"\0\0\0\x18ftypmp42" + bytes(999)
 
 
 def upload(url, content, mime="image/png", name="a.png", **others):
@@ -63,11 +63,19 @@ def test_a_raw_upload_is_restored_and_googles_name_for_it_may_pass(gateway, upst
 
 
 def test_an_upload_that_cannot_be_checked_follows_attachments(gateway, upstream):
-    refused = upload(gateway(), PDF, "application/pdf")
+    refused = upload(gateway(), VIDEO, "video/mp4")
     assert (refused.status_code, "attachments" in refused.text, upstream.bodies) == (400, True, [])
-    passed = upload(gateway(attachments="unchecked"), PDF, "application/pdf")
-    assert upstream.requests[0].files["file"].read() == PDF
+    passed = upload(gateway(attachments="unchecked"), VIDEO, "video/mp4")
+    assert upstream.requests[0].files["file"].read() == VIDEO
     assert passed.json()["vald"]["verdict"] == "unchecked"
+
+
+def test_a_pdf_is_uploaded_as_its_restored_pages(gateway, upstream):
+    url, pdf = gateway(), encode(clean_picture(), "PDF", title="Hidden title")
+    reply = upload(url, pdf, "application/pdf", "a.pdf").json()
+    sent = upstream.requests[0].files["file"].read()
+    assert (sent[:5], sent == pdf, reply["vald"]["pictures"][0]["page"]) == (b"%PDF-", False, 1)
+    assert "dog" in ask_about(url, reply["id"]).text
 
 
 def test_a_picture_beside_a_file_does_not_vouch_for_it(gateway):

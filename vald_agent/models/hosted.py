@@ -33,6 +33,7 @@ from vald_agent.waiting import gather
 _TRANSIENT_STATUSES = {408, 429, 500, 502, 503, 504, 529}
 # Many clients always send these, and LiteLLM refuses them for a provider that has no such setting.
 _NEUTRAL = {"presence_penalty": 0, "frequency_penalty": 0, "logit_bias": {}}
+_OPENAIS_PROTOCOL = {"openai", "azure", *litellm.constants.openai_compatible_providers}
 _backoff = wait_random_exponential(multiplier=0.5, max=8)
 
 
@@ -100,7 +101,7 @@ class HostedModel:
         self, conversation: Conversation, options: dict[str, Any], streamed: bool
     ) -> dict[str, Any]:
         messages = _sendable(list(conversation))
-        if self._provider not in ("openai", "azure", *litellm.openai_compatible_providers):
+        if self._provider not in _OPENAIS_PROTOCOL:
             _wrap_broken_arguments(messages)
         request = {
             "model": self.name,

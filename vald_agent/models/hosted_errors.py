@@ -15,7 +15,7 @@ _OVERFLOW = "context_length_exceeded"
 def model_error(error: Exception, model: str, key: str | None) -> ModelError:
     cause = getattr(error, "original_exception", None) or error  # A stream wraps its failures.
     message, code = f"{model} failed: {_scrubbed(cause, key)}", _code(cause)
-    if isinstance(cause, litellm.ContextWindowExceededError) or code == _OVERFLOW:
+    if isinstance(cause, litellm.exceptions.ContextWindowExceededError) or code == _OVERFLOW:
         return ContextOverflow(message, 400, code=_OVERFLOW)
     headers = getattr(cause, "litellm_response_headers", None) or {}
     status = getattr(cause, "status_code", None)

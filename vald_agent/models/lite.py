@@ -1,6 +1,7 @@
 """LiteLLM, set up to contact nothing but the model. Import it from here."""
 
 import os
+import warnings
 
 # Otherwise, importing LiteLLM fetches files from the internet and loads any `.env` it finds.
 os.environ.setdefault("LITELLM_OFFLINE_MODE", "true")
@@ -10,5 +11,7 @@ os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
 import litellm
 
 litellm.suppress_debug_info = True
+# Its types draw dozens of these from pydantic, as each is first used.
+warnings.filterwarnings("ignore", r"Items? .* using the `ReadOnly` qualifier", UserWarning)
 
 __all__ = ["litellm"]

@@ -36,7 +36,7 @@ def read_body(content: bytes, headers: Headers, limit: int) -> Body:
         # Some parsers stop at the end of the first value, and would take what we could not read.
         if content.lstrip()[:1] in (b"{", b"[") or "json" in kind.lower():
             raise HTTPException(400, f"The request is not valid JSON: {error}") from None
-    return Body([_file(content, kind)], lambda sent: sent[0]["data"], upload=content)
+    return Body([_file(content, kind)], lambda sent: _file_in(sent[0]), upload=content)
 
 
 def unpacked(content: bytes, headers: Headers, limit: int) -> bytes:
@@ -101,10 +101,16 @@ def _file(content: bytes, mime: str) -> dict[str, Any]:
     return {"type": "file", "mime_type": mime.partition(";")[0].strip(), "data": content}
 
 
+def _file_in(message: dict[str, Any]) -> bytes:
+    if not isinstance(content := message["data"], bytes):  # The guard has left a note instead.
+        raise HTTPException(400, "This file cannot be uploaded as a checked copy.")
+    return content
+
+
 def _refilled(part: Part, message: dict[str, Any]) -> Part:
     if "lines" in message:
         return part.holding(b"".join(documents.write(line) + b"\n" for line in message["lines"]))
     if "field" in message:
         [text] = message["field"].values()
         return part.holding(text.encode())
-    return part.holding(message["data"], message["mime_type"])
+    return part.holding(_file_in(message), message["mime_type"])

@@ -2,8 +2,6 @@
 
 import asyncio
 import logging
-import os
-import threading
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from contextvars import Context
@@ -18,8 +16,9 @@ from vald_agent.conversation.find import Attachment, find_attachments
 from vald_agent.conversation.guard import Guard, Host
 from vald_agent.errors import ValdError
 from vald_agent.models.protocols import Reply
-from vald_agent.result import Result
+from vald_agent.result import Result, Usage
 from vald_agent.server.audit import Audit
+from vald_agent.server.capacity import Cores, Places
 from vald_agent.server.metrics import Metrics
 from vald_agent.vald import Vald
 from vald_agent.waiting import in_thread, stop_if_caller_left
@@ -49,38 +48,12 @@ class _Unsent:
     messages: Sequence[Any] = field(repr=False)
 
 
-class Places:
-    """Bounds the requests that wait or run. Any thread may take one."""
-
-    def __init__(self, count: int) -> None:
-        self._count, self._free = count, threading.Semaphore(count)
-
-    def take(self) -> None:
-        if not self._free.acquire(blocking=False):
-            raise HTTPException(
-                429, f"The server has its limit of {self._count} requests. Try again."
-            )
-
-    def give_back(self) -> None:
-        self._free.release()
-
-    @contextmanager
-    def one(self) -> Iterator[None]:
-        self.take()
-        try:
-            yield
-        finally:
-            self.give_back()
-
-
 class Checker:
     def __init__(self, vald: Vald, metrics: Metrics) -> None:
         self.vald, self.config, self.audit = vald, vald.config, Audit(vald.config)
         self.watching = vald.config.on_flagged == "monitor"
         self._guard, self._metrics = Guard(vald), metrics
-        self._places = Places(vald.config.max_queue)
-        # More decoding at once would only take more memory. One spare keeps the cores busy.
-        self._cores = threading.Semaphore((os.cpu_count() or 1) + 1)
+        self._places, self._cores = Places(vald.config.max_queue), Cores()
         self._beside: set[asyncio.Task[None]] = set()
 
     async def check(
@@ -157,29 +130,31 @@ class Checker:
         def respond(batch: Sequence[Sequence[Any]], final: bool) -> list[Reply]:
             if final or not vote:  # The call can wait until the thread and its pixels are gone.
                 return [Reply("", native=_Unsent(batch[0]))]
-            with nullcontext() if fetches else _lent(self._cores):
+            with nullcontext() if fetches else self._cores.lent():
                 return vote(batch)
 
         with self.working(fetches=fetches):
             turn = self._guard.turn(messages, respond, host)
         if turn.reply is None:
             ending = "content_filter" if turn.refused else "stop"
-            spent = {"usage": turn.result.usage} if turn.result else {}
-            return Checked(turn.result, ours=Reply(turn.text, finish_reason=ending, **spent))
+            spent = turn.result.usage if turn.result else Usage()
+            return Checked(turn.result, ours=Reply(turn.text, (), spent, ending))
         if isinstance(turn.reply.native, _Unsent):
             return Checked(turn.result, turn.reply.native.messages)
         return Checked(turn.result, chosen=turn.reply)
 
     def _note(self, request_id: str, found: list[Attachment], result: Result | None) -> None:
         """Pictures have their lines already. This is for what could not be checked."""
-        if result and any(a.new for a in found) and len(result.pictures) < len(found):
+        opaque = any(a.new and a.kind == "opaque" for a in found)
+        if result and (opaque or self.watching) and len(result.pictures) < len(found):
             self.audit.unchecked(request_id, "attachment")
 
 
 def public_verdict(result: Result | None) -> dict[str, Any]:
     """No scores, views or seed: they would tell an attacker how close they came."""
     checks = result.pictures if result else []
-    pictures = [{"sha256": check.sha256, "verdict": check.verdict} for check in checks]
+    public = {"sha256", "verdict", "page"}
+    pictures = [check.model_dump(include=public, exclude_none=True) for check in checks]
     return {"verdict": result.verdict if result else "unchecked", "pictures": pictures}
 
 
@@ -187,12 +162,3 @@ async def at_once_if_small(request: Request, work: Callable[[], T]) -> T:
     """A thread costs more than reading a small request, and a large one would stall the rest."""
     small = len(request.state.content) < _QUICK_BYTES and "content-encoding" not in request.headers
     return work() if small else await in_thread(work)
-
-
-@contextmanager
-def _lent(slots: threading.Semaphore) -> Iterator[None]:
-    slots.release()
-    try:
-        yield
-    finally:
-        slots.acquire()

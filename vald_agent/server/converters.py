@@ -1,7 +1,7 @@
 """Responses and Messages for our own model, through LiteLLM's converters to chat and back."""
 
 from collections.abc import AsyncIterator
-from typing import Any
+from typing import Any, cast
 
 from starlette.exceptions import HTTPException
 
@@ -18,6 +18,7 @@ from litellm.responses.litellm_completion_transformation.streaming_iterator impo
 from litellm.responses.litellm_completion_transformation.transformation import (
     LiteLLMCompletionResponsesConfig as ResponsesAdapter,
 )
+from litellm.types.llms.openai import ResponsesAPIOptionalRequestParams
 
 
 class FromResponses:
@@ -26,7 +27,8 @@ class FromResponses:
             if request.get(name):
                 raise HTTPException(400, f"{name} needs a provider that stores. Use --upstream.")
         self._input, self._model = request["input"], model
-        self._rest: Any = {name: value for name, value in request.items() if name != "input"}
+        rest = {name: value for name, value in request.items() if name != "input"}
+        self._rest = cast(ResponsesAPIOptionalRequestParams, rest)
         self.chat: Json = (
             ResponsesAdapter.transform_responses_api_request_to_chat_completion_request(
                 model, self._input, self._rest

@@ -83,7 +83,8 @@ class Gateway:
             self._checker.watch(request, lambda: read().messages)
         elif content:
             body = await at_once_if_small(request, read)
-            dialect = dialect_of(request.scope["path"]) if body.document else None
+            if (dialect := dialect_of(request.scope["path"])) and body.document is None:
+                raise HTTPException(400, "This route takes JSON.")
             return await self._guarded(_Call(request, body, dialect))
         reply = await self.upstream.open(request, content, to_read=False)
         return self.upstream.relayed(reply, unpacked=False)
@@ -116,7 +117,7 @@ class Gateway:
         if not (to_read and reply.content_type == "application/json"):
             return self.upstream.relayed(reply, unpacked=to_read)
         whole = await self.upstream.whole(reply)
-        if result and result.pictures and holding(call.body.upload) == "picture":
+        if result and result.pictures and holding(call.body.upload) in ("picture", "pdf"):
             self._uploaded.update(dict.fromkeys(_file_names(whole)))
         return _with_verdict(whole, result)
 

@@ -9,7 +9,8 @@ from fastapi.responses import StreamingResponse
 from starlette.exceptions import HTTPException
 
 from vald_agent.errors import ValdError, one_line
-from vald_agent.server.checker import Checker, Places
+from vald_agent.server.capacity import Places
+from vald_agent.server.checker import Checker
 from vald_agent.server.dialects.base import Json, as_events
 from vald_agent.server.dialects.chat import DONE
 from vald_agent.server.failures import error_body
@@ -103,10 +104,10 @@ async def _streamed(
 
 async def _chat(chunks: Chunks, answer: Answer, with_usage: bool) -> AsyncIterator[str]:
     """OpenAI's stream helper joins every string in the deltas, so `role` comes only once."""
-    role, usage = {"role": "assistant"}, None
+    role, usage = {"role": "assistant"}, list[Json]()
     async for chunk in chunks:
         if tokens := chunk.pop("usage", None):
-            usage = chunk | {"choices": [], "usage": tokens}
+            usage = [chunk | {"choices": [], "usage": tokens}]
         for choice in chunk["choices"]:
             delta = {k: v for k, v in choice["delta"].items() if v and k != "role"}
             if delta or choice["finish_reason"]:
@@ -115,4 +116,4 @@ async def _chat(chunks: Chunks, answer: Answer, with_usage: bool) -> AsyncIterat
                 choices = [choice | {"delta": role | blank | delta}]
                 yield as_events([chunk | {"choices": choices} | verdict])
                 role = {}
-    yield as_events([usage] if usage and with_usage else []) + DONE
+    yield as_events(usage if with_usage else []) + DONE

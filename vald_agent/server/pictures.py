@@ -1,19 +1,26 @@
 """The routes that call no model: scan, restore, and LiteLLM proxy's guardrail."""
 
+import base64
+import math
 from collections.abc import Callable
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
-from vald_agent.conversation.payloads import is_address
+from vald_agent.conversation.payloads import holding, is_address
 from vald_agent.conversation.reader import Budget, Reader
 from vald_agent.errors import ImageError, TooLarge
+from vald_agent.images.decode import open_file
+from vald_agent.images.pdf import Pdf
 from vald_agent.images.picture import Picture
 from vald_agent.result import Result, worst
 from vald_agent.server.checker import Checker, public_verdict
 from vald_agent.server.schemas import JsonRoute
+from vald_agent.vald import Vald
 from vald_agent.waiting import in_thread, stop_if_caller_left
+
+Work = Callable[[Picture | Pdf], Result]
 
 
 class Pictures(BaseModel):
@@ -30,43 +37,45 @@ def picture_routes(checker: Checker) -> APIRouter:
     routes, vald, config = APIRouter(route_class=JsonRoute), checker.vald, checker.config
     reader = Reader(vald.parts, resolver=None)
 
-    async def each(request: Request, images: list[str], work: Callable[[Picture], Result]) -> Any:
+    async def each(request: Request, images: list[str], work: Work) -> dict[str, Any]:
         if len(images) > config.max_pictures:
             raise TooLarge(f"{len(images)} pictures is over the limit of {config.max_pictures}.")
 
         def one_at_a_time() -> list[Result]:
             with checker.working(fetches=any(map(is_address, images))):
-                budget, contents, results = Budget(config.max_pixels), {}, []
-                for number, image in enumerate(images, start=1):
-                    name = f"Picture {number}"
-                    contents[name] = reader.content(image, name)
-                    budget.spend(contents[name], name)
-                for name, content in contents.items():
-                    stop_if_caller_left()
-                    picture = reader.load(content, name)
-                    results.append(work(picture))
-                    checker.audit.checked(request.state.id, picture, results[-1].pictures[0])
-                return results
+                return [
+                    work_on(content, name) for name, content in _within_budget(images, reader, vald)
+                ]
+
+        def work_on(content: bytes, name: str) -> Result:
+            stop_if_caller_left()
+            result = work(found := vald.parts.read(content, name))
+            for number, check in enumerate(result.pictures):
+                picture = found.pages[number].render() if isinstance(found, Pdf) else found
+                checker.audit.checked(request.state.id, picture, check)
+            return result
 
         results = await in_thread(one_at_a_time)
         result = results[0].replace(
             verdict=worst(result.verdict for result in results),
-            pictures=[result.pictures[0] for result in results],
+            pictures=[check for result in results for check in result.pictures],
         )
         checker.label(request, result)
         return public_verdict(result)
 
     @routes.post("/v1/scan")
     async def scan(request: Request, given: Pictures) -> dict[str, Any]:
-        return {"object": "scan", "vald": await each(request, given.images, vald.scan)}
+        verdict = await each(request, given.images, lambda found: vald.scan([found]))
+        return {"object": "scan", "vald": verdict}
 
     @routes.post("/v1/restore")
     async def restore(request: Request, given: Pictures) -> dict[str, Any]:
         copies = []
 
-        def copy(picture: Picture) -> Result:
-            restored = vald.restore(picture)
-            copies.append(restored.picture.data_url)
+        def copy(found: Picture | Pdf) -> Result:
+            restored = vald.restore(found)
+            mime, content = restored.encoded
+            copies.append(f"data:{mime};base64,{base64.b64encode(content).decode()}")
             return restored.result
 
         verdict = await each(request, given.images, copy)
@@ -88,14 +97,29 @@ def picture_routes(checker: Checker) -> APIRouter:
         if checked.ours:
             return _blocked(checked.ours.text)
         if not given.structured_messages:
-            # The proxy takes copies back only inside messages, so here a flagged picture stops.
-            flagged = checked.result and any(check.flagged for check in checked.result.pictures)
-            return _blocked(config.refusal) if flagged else {"action": "NONE"}
+            # The proxy takes copies back only inside messages, so here what needs one stops.
+            checks = checked.result.pictures if checked.result else []
+            unsafe = any(check.flagged or check.page for check in checks)
+            return _blocked(config.refusal) if unsafe else {"action": "NONE"}
         if checked.messages == messages:
             return {"action": "NONE"}
         return {"action": "GUARDRAIL_INTERVENED", "structured_messages": checked.messages}
 
     return routes
+
+
+def _within_budget(images: list[str], reader: Reader, vald: Vald) -> list[tuple[str, bytes]]:
+    """Every header is held against the limit before any picture is decoded."""
+    budget, named = Budget(vald.config.max_pixels), []
+    for number, image in enumerate(images, start=1):
+        name = f"Picture {number}"
+        if holding(content := reader.content(image, name)) == "pdf":
+            pixels = sum(page.pixels for page in vald.parts.read_pdf(content, name).pages)
+        else:
+            pixels = math.prod(open_file(content, name).size)
+        budget.spend(pixels, name)
+        named.append((name, content))
+    return named
 
 
 def _blocked(reason: str) -> dict[str, Any]:

@@ -33,6 +33,8 @@ class Answer:
     async def to(cls, chat: ChatRequest, request: Request, checker: Checker) -> "Answer":
         """Checks the pictures, and votes if it must. Any other call of the model comes later."""
         options, hosted = chat.options(checker.config.max_tokens), checker.vald.parts.is_hosted
+        if not hosted:
+            options.pop("user", None)  # Only requests with equal options share a batch.
         if not hosted and "max_completion_tokens" in options:
             options["max_tokens"] = options.pop("max_completion_tokens")
         answer, messages = cls(checker, options), await at_once_if_small(request, chat.conversation)

@@ -55,7 +55,7 @@ class Upstream:
         changed = content is not request.state.content
         unwanted = {KEY_HEADER, *without, *(_OF_THE_BYTES if changed else ())}
         headers = [
-            (name, _readable(value) if to_read and name == "accept-encoding" else value)
+            (name, _readable(value) if to_read and name == "accept-encoding" else _as_text(value))
             for name, value in _end_to_end(request.headers.items(), unwanted)
             if not is_our_key(value, self._config)
         ]
@@ -162,6 +162,11 @@ def _end_to_end(headers: Pairs, unwanted: Iterable[str]) -> Pairs:
 def _readable(accepted: str) -> str:
     known = [each for each in accepted.split(",") if each.strip().lower().startswith(_CODINGS)]
     return ",".join(known).strip() or "identity"
+
+
+def _as_text(value: str) -> str:
+    """A header is read as Latin-1, and aiohttp writes it as UTF-8."""
+    return value.encode("latin-1").decode(errors="replace")
 
 
 def _raw(headers: Pairs) -> list[tuple[bytes, bytes]]:
