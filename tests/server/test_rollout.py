@@ -8,7 +8,9 @@ import pytest
 
 from tests.server.asking import CHAT, about, ask, eventually
 from tests.support.fakes import HYDRANT
+from tests.support.real import free_port, serving
 from vald_agent import load_image
+from vald_agent.evaluation.samples import sample
 from vald_agent.images.export import encode
 from vald_agent.testing import FakeDetector, clean_picture, is_tampered, tampered_picture
 
@@ -108,3 +110,21 @@ def test_a_folder_that_cannot_be_written_fails_no_request(gateway, tmp_path):
     url = gateway(flagged_folder=tmp_path / "flagged")
     (tmp_path / "flagged").rmdir()
     assert ask(url, "chat", tampered_picture()).json()["vald"]["verdict"] == "repaired"
+
+
+@pytest.mark.slow
+def test_the_command_logs_a_line_and_sigterm_lets_its_check_finish(upstream, capfd):
+    port, settings = str(free_port()), ["--upstream", upstream.address, "--set=on_flagged=monitor"]
+    url = f"http://127.0.0.1:{port}"
+    with serving(["vald", "serve", "--port", port, *settings], f"{url}/health") as process:
+        reply = ask(url, "chat", sample("cat"))
+        process.terminate()
+        process.wait(60)
+    [line] = map(json.loads, capfd.readouterr().out.splitlines())
+    assert (line["request_id"], line["flagged"]) == (reply.headers["x-vald-request-id"], False)
+    assert line["scores"].keys() == line["thresholds"].keys() != set()
+
+
+def test_the_command_takes_an_upstream_or_a_model(vald_command, upstream):
+    status, _, error = vald_command("serve", "--upstream", upstream.address, "--vlm", "openai/a")
+    assert (status, "not both" in error) == (2, True)
