@@ -79,7 +79,7 @@ def test_a_real_server_consolidates_when_the_config_file_names_it(model_server, 
 
 def test_a_clean_picture_costs_one_call_and_reports_its_price(httpserver):
     httpserver.expect_request(CHAT).respond_with_json(completion(DOG) | {"model": "gpt-4o"})
-    result = hosted(httpserver).ask(clean_picture())
+    result = hosted(httpserver, preset="detect").ask(clean_picture())
     assert len(httpserver.log) == result.usage.calls == 1
     assert picture_in(httpserver.log[0][0]).tobytes() == clean_picture().tobytes()
     assert (result.usage.input_tokens, result.usage.output_tokens) == (100, 10)

@@ -102,7 +102,11 @@ class ChatRequest(Sampling):
     stream_options: StreamOptions | None = None
 
     def conversation(self) -> list[dict[str, Any]]:
-        return [message.model_dump(exclude_unset=True) for message in self.messages]
+        given = (message.model_dump(exclude_unset=True) for message in self.messages)
+        # LiteLLM takes a message without content only if it has calls.
+        return [
+            m if m.get("tool_calls") else m | {"content": m.get("content") or ""} for m in given
+        ]
 
     def options(self, most_tokens: int | None) -> dict[str, Any]:
         given = self.model_dump(include=set(Sampling.model_fields), exclude_unset=True)
