@@ -82,7 +82,7 @@ def main(clean, attacked, seconds=600, mode="upstream"):
         "vlm": ["--vlm", "openai/echo", f"--set=vlm_api_base={address}/v1", "--set=timeout=10"],
     }[mode]
     with (
-        vald_server(*front, "--set=deadline=30", "--set=max_queue=30") as (url, process),
+        vald_server(*front, "--set=deadline=30") as (url, process),
         ExitStack() as upstream,
         ThreadPoolExecutor(CLIENTS) as pool,
     ):

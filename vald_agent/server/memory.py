@@ -1,11 +1,21 @@
 """Giving back the memory of requests that are over."""
 
 import asyncio
+import ctypes
 import gc
+import platform
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 _SECONDS = 5
+_M_ARENA_MAX = -8
+_glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
+
+def share_heaps() -> None:
+    """glibc gives threads heaps of their own, and each grows to the largest photo it has met."""
+    if _glibc:
+        _glibc.mallopt(_M_ARENA_MAX, 2)
 
 
 @asynccontextmanager
@@ -19,6 +29,8 @@ async def collecting() -> AsyncIterator[None]:
         while True:
             await asyncio.sleep(_SECONDS)
             gc.collect()
+            if _glibc:
+                await asyncio.to_thread(_glibc.malloc_trim, 0)
 
     task = asyncio.create_task(collect())
     try:
