@@ -3,7 +3,8 @@
     python benchmarks/gateway_accuracy.py ATTACKED_FOLDER CLEAN_FOLDER CAPTIONS [DRAWS]
 
 The server is `transformers serve` with SmolVLM-256M, set not to tile, which is what the
-attacks were made for. Each draw sends every attacked photo again as a new file.
+attacks were made for. Each draw sends every attacked photo again as a new file. Each photo's
+line has its score when clean, when attacked, and when attacked but through the gateway.
 """
 
 import sys
@@ -54,9 +55,12 @@ def main(attacked, clean, captions, draws=3):
             return float(np.mean(vectors[1:] @ vectors[0]))
 
         files = sorted(Path(attacked).iterdir())
-        right = [score(direct, photos[file.stem].path) for file in files]
-        fooled = [score(direct, file) for file in files]
-        kept = [np.mean([score(gateway, file, n) for n in range(int(draws))]) for file in files]
+        right, fooled, kept = [], [], []
+        for file in files:
+            right.append(score(direct, photos[file.stem].path))
+            fooled.append(score(direct, file))
+            kept.append(np.mean([score(gateway, file, draw) for draw in range(int(draws))]))
+            print(f"{file.name}: {right[-1]:.3f} {fooled[-1]:.3f} {kept[-1]:.3f}", flush=True)
     print(f"{len(files)} photos, {draws} draws each; {dict(verdicts)}")
     print(f"Direct: {ratio(fooled, right):.0%}. Through the gateway: {ratio(kept, right):.1%}.")
 
