@@ -149,7 +149,16 @@ def test_schemathesis_finds_no_server_error(start, monkeypatch):
 
     monkeypatch.setattr("vald_agent.conversation.reader.fetch", refuse)
     program = Path(sys.executable).with_name("schemathesis")
-    settings = ["--checks", "not_a_server_error", "--max-examples", "10", "--seed", "0"]
+    settings = [
+        "--checks",
+        "not_a_server_error",
+        "--phases",
+        "fuzzing",
+        "--max-examples",
+        "25",
+        "--seed",
+        "0",
+    ]
     subprocess.run([program, "run", start() + "/openapi.json", *settings], check=True)
 
 
