@@ -8,6 +8,9 @@ from typing import Any
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 
+from vald_agent.conversation.payloads import holding
+from vald_agent.images.load import load_picture
+from vald_agent.images.pdf import write_pdf
 from vald_agent.server import documents
 from vald_agent.server.multipart import Part, join_parts, split_parts
 
@@ -98,11 +101,16 @@ def _message(part: Part) -> dict[str, Any]:
 
 
 def _file(content: bytes, mime: str) -> dict[str, Any]:
-    return {"type": "file", "mime_type": mime.partition(";")[0].strip(), "data": content}
+    file = {"type": "file", "mime_type": mime.partition(";")[0].strip(), "data": content}
+    # Only in a message's content can pages take a PDF's place.
+    return {"role": "user", "content": [file]} if holding(content) == "pdf" else file
 
 
 def _file_in(message: dict[str, Any]) -> bytes:
-    if not isinstance(content := message["data"], bytes):  # The guard has left a note instead.
+    blocks = message.get("content", [])
+    if pages := [block["image_url"]["url"] for block in blocks if "image_url" in block]:
+        return write_pdf(load_picture(page, open_paths=False) for page in pages)
+    if not isinstance(content := message.get("data"), bytes):  # The guard has left a note instead.
         raise HTTPException(400, "This file cannot be uploaded as a checked copy.")
     return content
 
@@ -113,4 +121,4 @@ def _refilled(part: Part, message: dict[str, Any]) -> Part:
     if "field" in message:
         [text] = message["field"].values()
         return part.holding(text.encode())
-    return part.holding(_file_in(message), message["mime_type"])
+    return part.holding(_file_in(message), message.get("mime_type", "application/pdf"))
