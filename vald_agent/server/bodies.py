@@ -8,6 +8,9 @@ from typing import Any
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 
+from vald_agent.conversation.payloads import holding
+from vald_agent.images.load import load_picture
+from vald_agent.images.pdf import write_pdf
 from vald_agent.server import documents
 from vald_agent.server.multipart import Part, join_parts, split_parts
 
@@ -36,7 +39,7 @@ def read_body(content: bytes, headers: Headers, limit: int) -> Body:
         # Some parsers stop at the end of the first value, and would take what we could not read.
         if content.lstrip()[:1] in (b"{", b"[") or "json" in kind.lower():
             raise HTTPException(400, f"The request is not valid JSON: {error}") from None
-    return Body([_file(content, kind)], lambda sent: sent[0]["data"], upload=content)
+    return Body([_file(content, kind)], lambda sent: _file_in(sent[0]), upload=content)
 
 
 def unpacked(content: bytes, headers: Headers, limit: int) -> bytes:
@@ -98,7 +101,18 @@ def _message(part: Part) -> dict[str, Any]:
 
 
 def _file(content: bytes, mime: str) -> dict[str, Any]:
-    return {"type": "file", "mime_type": mime.partition(";")[0].strip(), "data": content}
+    file = {"type": "file", "mime_type": mime.partition(";")[0].strip(), "data": content}
+    # Only in a message's content can pages take a PDF's place.
+    return {"role": "user", "content": [file]} if holding(content) == "pdf" else file
+
+
+def _file_in(message: dict[str, Any]) -> bytes:
+    blocks = message.get("content", [])
+    if pages := [block["image_url"]["url"] for block in blocks if "image_url" in block]:
+        return write_pdf(load_picture(page, open_paths=False) for page in pages)
+    if not isinstance(content := message.get("data"), bytes):  # The guard has left a note instead.
+        raise HTTPException(400, "This file cannot be uploaded as a checked copy.")
+    return content
 
 
 def _refilled(part: Part, message: dict[str, Any]) -> Part:
@@ -107,4 +121,4 @@ def _refilled(part: Part, message: dict[str, Any]) -> Part:
     if "field" in message:
         [text] = message["field"].values()
         return part.holding(text.encode())
-    return part.holding(message["data"], message["mime_type"])
+    return part.holding(_file_in(message), message.get("mime_type", "application/pdf"))
