@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from vald_agent.consolidation.figures import Figure, figures_in, rivals, unmatched
 from vald_agent.consolidation.match import Match
 from vald_agent.consolidation.meaning import Meaning
-from vald_agent.consolidation.statements import Pair, relate
-from vald_agent.consolidation.words import plain, statements, words
+from vald_agent.consolidation.statements import LIKELY, Pair, relate
+from vald_agent.consolidation.words import is_latin, plain, statements, words
 
 # Cosines. Replies that neither entail nor contradict each other must be on the same subject, and
 # the closer, the more the entailment model doubts them.
@@ -47,6 +48,10 @@ class _Answer:
         self.figures = list(map(figures_in, self.statements))
         self.all_figures = [figure for figures in self.figures for figure in figures]
 
+    def not_in(self, other: "_Answer") -> list[int]:
+        made = set(map(plain, other.statements))
+        return [at for at, text in enumerate(self.statements) if plain(text) not in made]
+
 
 class _Comparison:
     def __init__(self, mine: _Answer, theirs: _Answer, prompt: str, meaning: Meaning) -> None:
@@ -54,6 +59,8 @@ class _Comparison:
         self._only_mine = [unmatched(each, theirs.all_figures) for each in mine.figures]
         self._only_theirs = [unmatched(each, mine.all_figures) for each in theirs.figures]
         self._share_a_figure = sum(map(len, self._only_mine)) < len(mine.all_figures)
+        # To an English embedder, any two texts in another script are close.
+        self._is_latin = is_latin(mine.text + theirs.text)
         self._similarity = meaning.similarity(mine.statements, theirs.statements)
 
     def match(self) -> Match:
@@ -81,21 +88,25 @@ class _Comparison:
 
     @cached_property
     def _places(self) -> list[Place]:
-        """Each statement with the closest in the other reply, unless that one makes it too."""
+        """The statements that only one reply makes, each with its counterpart among the other's."""
         gives = [list(map(bool, each)) for each in (self._only_mine, self._only_theirs)]
-        closeness = self._similarity + _BOTH_GIVE_FIGURES * np.outer(*gives)
-        mine, theirs = (list(map(plain, a.statements)) for a in (self._mine, self._theirs))
-        nearest = {
-            *((at, int(row.argmax())) for at, row in enumerate(closeness)),
-            *((int(column.argmax()), at) for at, column in enumerate(closeness.T)),
-        }
-        openings = {(0, closeness[0].argmax()), (closeness[:, 0].argmax(), 0)}
-        return [
-            (i, j)
-            for i, j in sorted(nearest)
-            if mine[i] not in theirs and theirs[j] not in mine
-            if closeness[i, j] >= _COMPARABLE or (i, j) in openings
+        rows, columns = self._mine.not_in(self._theirs), self._theirs.not_in(self._mine)
+        if not rows or not columns:
+            return []
+        closeness = (self._similarity + _BOTH_GIVE_FIGURES * np.outer(*gives))[
+            np.ix_(rows, columns)
         ]
+        # One to one, so that two statements meet even if they contradict each other in other words.
+        paired = set(zip(*linear_sum_assignment(closeness, maximize=True), strict=True))
+        nearest = [
+            *((i, closeness[i].argmax()) for i in set(range(len(rows))) - {i for i, _ in paired}),
+            *(
+                (closeness[:, j].argmax(), j)
+                for j in set(range(len(columns))) - {j for _, j in paired}
+            ),
+        ]
+        paired |= {place for place in nearest if closeness[place] >= _COMPARABLE}
+        return sorted((rows[i], columns[j]) for i, j in paired)
 
     def _judge(self, places: list[Place], estimates: set[Place]) -> tuple[bool, list[Place]]:
         """Whether the replies are about the same thing, and where they contradict each other."""
@@ -103,15 +114,16 @@ class _Comparison:
         places = sorted(places, key=lambda p: (not self._is_central(p), -self._similarity[p]))
         places = places[:_MOST_JUDGED]
         overall = self._meaning.similarity([self._mine.text], [self._theirs.text]).item()
-        plainly = overall > _SAME_SUBJECT + _PER_DOUBT
+        plainly = self._is_latin and overall > _SAME_SUBJECT + _PER_DOUBT
         pairs = [self._pair(place, blur=place in estimates) for place in places]
         judged = relate(pairs, self._prompt, self._meaning, fully=not plainly)
         relations = dict(zip(places, judged, strict=True))
         opening = [relation for place, relation in relations.items() if self._opens(place)]
+        doubt = max((relation.doubt for relation in opening), default=0)
         related = (
             self._share_a_figure
             or any(relation.entailed for relation in opening)
-            or overall > _SAME_SUBJECT + _PER_DOUBT * max((r.doubt for r in opening), default=0)
+            or (overall > _SAME_SUBJECT + _PER_DOUBT * doubt and (self._is_latin or doubt < LIKELY))
         )
         # A statement that has a true counterpart was only paired with another for want of better.
         borne_out = [place for place, relation in relations.items() if relation.entailed]

@@ -6,10 +6,14 @@ from dataclasses import dataclass
 
 from vald_agent.consolidation.figures import figures_in
 from vald_agent.consolidation.meaning import Meaning
+from vald_agent.consolidation.words import is_latin
 
-_LIKELY, _CERTAIN = 0.5, 0.98
+LIKELY = 0.5
+_SUSPECTED, _CERTAIN = 0.4, 0.98
 # From this cosine, two statements differ in a word or two, which is then the point.
 _NEARLY_THE_SAME = 0.9
+# A long prompt mostly ends with its question.
+_QUESTION_LENGTH = 200
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class Pair:
 
         The model also suspects one wherever two rich sentences dwell on different details.
         """
-        return _LIKELY if self.is_short or self.similarity >= _NEARLY_THE_SAME else _CERTAIN
+        return _SUSPECTED if self.is_short or self.similarity >= _NEARLY_THE_SAME else _CERTAIN
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,7 @@ def relate(pairs: Sequence[Pair], prompt: str, meaning: Meaning, *, fully: bool)
         backward[again] = meaning.inference([(texts[at][1], texts[at][0]) for at in again])
     relations = []
     for pair, one, two in zip(pairs, forward, backward, strict=True):
-        entailed = max(one[0], two[0]) > _LIKELY
+        entailed = max(one[0], two[0]) > LIKELY
         # Between two brief answers there is no stray detail to explain a one-sided doubt.
         chance = (one[2] + two[2]) / 2 if pair.is_short and pair.is_all else min(one[2], two[2])
         relations.append(Relation(entailed, chance > pair.bar, max(one[2], two[2])))
@@ -63,9 +67,12 @@ def _as_judged(pair: Pair, prompt: str) -> tuple[str, str]:
     """The longer comes first, whichever reply it is from, so that one judgement serves both."""
     shorter, longer = sorted((pair.mine, pair.theirs), key=lambda text: (len(text), text))
     shorter = _with_dates_as_in(longer, shorter)
-    # The question is mostly at the end of a long prompt.
-    question = f"{prompt.strip()[-200:]} " if pair.is_short and prompt.strip() else ""
-    return question + longer, question + shorter
+    # As answers to one question, unrelated statements conflict. It costs tokens, so where the
+    # embedder can tell that they are unrelated, only a short answer gets it.
+    if not pair.is_short and is_latin(longer):
+        return longer, shorter
+    question = prompt.strip()[-_QUESTION_LENGTH:]
+    return f"{question} {longer}".lstrip(), f"{question} {shorter}".lstrip()
 
 
 def _with_dates_as_in(model: str, text: str) -> str:

@@ -16,6 +16,11 @@ def words(text: str) -> list[str]:
     return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
 
 
+def is_latin(text: str) -> bool:
+    letters = [each for each in text if each.isalpha()]
+    return 2 * sum(each.isascii() for each in letters) >= len(letters)
+
+
 def plain(text: str) -> str:
     """Without the differences that never change a meaning."""
     return " ".join(text.casefold().split()).rstrip(".。!")
