@@ -1,6 +1,5 @@
 """Finished work, kept by content, so that ablations share it and a killed run resumes."""
 
-import asyncio
 import hashlib
 import io
 import json
@@ -8,7 +7,7 @@ import sqlite3
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, cast
 
@@ -41,6 +40,15 @@ def _with_shared_pictures(conversation: Conversation) -> Conversation:
 def key_of(*content: object) -> str:
     # A picture's repr is its hash.
     return hashlib.sha256(json.dumps(content, sort_keys=True, default=repr).encode()).hexdigest()
+
+
+@cache
+def code_key(*folders: str) -> str:
+    """Changes with the code and weights in these folders of the package, or in all of it."""
+    package = Path(__file__).parents[1]
+    found = (path for folder in folders or [""] for path in sorted((package / folder).rglob("*")))
+    files = (path for path in found if path.suffix in (".py", ".json", ".safetensors"))
+    return key_of([hashlib.sha256(path.read_bytes()).hexdigest() for path in files])
 
 
 class Cache:
@@ -95,11 +103,6 @@ class CachedModel:
             stored = (_REPLY.dump_json(replace(reply, native=None)) for reply in replies)
             self.cache.put(dict(zip(new, stored, strict=True)))
         return [_REPLY.validate_json(self.cache.get(key) or b"") for key in keys]
-
-    async def agenerate(
-        self, conversations: Sequence[Conversation], on_text: OnText | None = None, **options: Any
-    ) -> list[Reply]:
-        return await asyncio.to_thread(self.generate, conversations, on_text, **options)
 
     def encode(self, picture: Picture) -> Floats:
         def pooled() -> bytes:

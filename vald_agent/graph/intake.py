@@ -1,65 +1,60 @@
-"""Finding a run's request: handed in by our own callers, or built from the graph's input."""
+"""A request for pictures and a prompt, as the Python API and the graph's input give them."""
 
 import os
-import threading
-
-from cachetools import TTLCache
-from langgraph.runtime import get_runtime
+from collections.abc import Sequence
+from typing import Any
 
 from vald_agent.config import DEFAULT_PROMPT
 from vald_agent.errors import ImageError
-from vald_agent.graph.request import Request, prompt_responder
-from vald_agent.graph.state import Input, State
+from vald_agent.graph.given import Given, Reading
+from vald_agent.graph.request import Request, Shown
 from vald_agent.images.load import Source
+from vald_agent.images.pdf import Pdf
 from vald_agent.images.sources import is_inline
+from vald_agent.models.protocols import Conversation, Reply
 from vald_agent.parts import Parts
 
 
-def build_request(parts: Parts, given: Input, *, open_paths: bool) -> Request:
-    images = given.get("images")
+def load_pictures(
+    parts: Parts,
+    images: Any,
+    reading: Reading | None = None,
+    paths: tuple[type, ...] = (str, os.PathLike),
+) -> list[Given]:
+    """By default, as `vlm` reads them. Only sources of the types in `paths` may name a file."""
     sources = list(images) if isinstance(images, list | tuple) else [images]
     if images is None or not sources:
         raise ImageError("No picture was given.")
-    names = [_name(source, number) for number, source in enumerate(sources, start=1)]
-    pictures = [
-        parts.load(source, name, open_paths=open_paths)
-        for source, name in zip(sources, names, strict=True)
-    ]
-    prompt = given.get("prompt") or DEFAULT_PROMPT
-    return Request(pictures, names, prompt, prompt_responder(parts, prompt))
+    reading = reading or Reading(parts.config, parts.fit, in_process=not parts.is_hosted)
+    loaded = []
+    for number, source in enumerate(sources, start=1):
+        name = _name(source, number)
+        found = parts.read(source, name, open_paths=isinstance(source, paths))
+        if isinstance(found, Pdf):
+            loaded += [Given.of_page(page, reading) for page in found.pages]
+        else:
+            loaded.append(Given(found.sha256, name, found, reading))
+    return loaded
 
 
-class Intake:
-    def __init__(self, parts: Parts, *, open_paths: bool) -> None:
-        self._parts, self._open_paths = parts, open_paths
-        # Bounded, because a run that fails or is never resumed does not come back to leave.
-        self._running: TTLCache[str, Request] = TTLCache(maxsize=32, ttl=600)
-        self._lock = threading.Lock()
+def prompt_request(
+    parts: Parts, pictures: Sequence[Given], prompt: str | None, host_context: Any = None
+) -> Request:
+    question = prompt or DEFAULT_PROMPT
 
-    def start(self, state: State, run: str) -> Request:
-        context: object = get_runtime().context
-        if isinstance(context, Request):
-            return context
-        with self._lock:
-            request = self._running.get(run)
-        if request is None:
-            request = build_request(self._parts, state, open_paths=self._open_paths)
-            request.host_context = context
-            with self._lock:
-                self._running[run] = request
-        return request
+    def turn(shown: Shown) -> Conversation:
+        pairs = zip(pictures, shown, strict=True)
+        pieces = [piece for given, copy in pairs if copy for piece in (copy, *given.text_layer)]
+        content = [
+            {"type": "text", "text": piece} if isinstance(piece, str) else piece
+            for piece in (*pieces, question)
+        ]
+        return [{"role": "user", "content": content}]
 
-    def resume(self, state: State) -> Request:
-        """After a restart this loads the pictures again, so they must be the ones checked."""
-        request = self.start(state, state["run"])
-        checked = [check["sha256"] for check in state["draft"]["pictures"]]
-        if checked != [picture.sha256 for picture in request.pictures]:
-            raise ImageError("A picture has changed since it was checked. Start the run again.")
-        return request
+    def respond(batch: Sequence[Shown], final: bool) -> list[Reply]:
+        return parts.vlm.generate(list(map(turn, batch)), max_tokens=parts.config.max_tokens)
 
-    def finish(self, run: str) -> None:
-        with self._lock:
-            self._running.pop(run, None)
+    return Request(pictures, question, respond, host_context=host_context)
 
 
 def _name(source: Source, number: int) -> str:

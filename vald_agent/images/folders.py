@@ -1,11 +1,13 @@
 """Listing the pictures in files and folders."""
 
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from vald_agent.images.decode import SIGNATURE_BYTES, has_signature
 
 _SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".avif", ".heic"}
+_SUFFIXES |= {".pdf"}
 
 
 def find_pictures(paths: Iterable[Path]) -> Iterator[Path]:
@@ -14,7 +16,7 @@ def find_pictures(paths: Iterable[Path]) -> Iterator[Path]:
     A missing file is passed on, so that its reader reports it in its turn.
     """
     for path in paths:
-        if path.is_dir():
+        if os.path.isdir(path):  # noqa: PTH112 (`Path.is_dir` raises on a name that is too long.)
             yield from _below(path)
         else:
             yield path

@@ -1,0 +1,83 @@
+"""A random copy of a picture that keeps its size, geometry and print, and loses faint changes."""
+
+import math
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from PIL import Image
+from torch import Tensor
+from torch.nn.functional import interpolate, pad
+
+from vald_agent.views.denoising import denoise, strong_detail
+from vald_agent.views.network import STRIDE, load_denoiser
+from vald_agent.views.planes import doubled_planes, to_pixels, to_planes
+from vald_agent.views.tiles import in_tiles
+
+NOISE = {"light": 24.0, "firm": 34.0, "firmest": 46.0}
+"""The standard deviation of the noise at each strength, in levels of 255."""
+
+_COARSEST = 720  # Halving stops here, near the size that models read a whole picture at.
+_LARGEST_DENOISED = 2_200_000  # In pixels. The network would take too long on a finer scale.
+_MOVE, _MOVE_SHARE = 2, 0.004
+_FULL_CONTRAST = 160  # In levels. A picture with a narrower range gets less noise, in proportion.
+_LEAST_SHARE = 0.3
+
+
+@torch.inference_mode()
+def restore_image(
+    image: Image.Image, size: tuple[int, int], strength: str, random: Generator
+) -> Image.Image:
+    # Whole factors first, so that a huge picture is never copied at its own size.
+    factor = max(max(image.size) // (2 * max(size)), 1)
+    levels = torch.from_numpy(np.array(image.reduce(factor) if factor > 1 else image))
+    pixels = levels[None].permute(0, 3, 1, 2)
+    if size != image.size:
+        pixels = interpolate(pixels, size[::-1], mode="bicubic", antialias=True)
+    restored = restore(pixels, strength, random)
+    return Image.fromarray(restored[0].permute(1, 2, 0).contiguous().numpy())
+
+
+def restore(pixels: Tensor, strength: str, random: Generator) -> Tensor:
+    """On 1 × RGB × height × width, in levels. Bytes give bytes, and floats have a gradient."""
+    height, width = pixels.shape[2:]
+    halvings = max(math.ceil(math.log2(max(height, width) / _COARSEST)), 0)
+    x, y, unit = *_shift(width, height, random), 2 * STRIDE * 2**halvings
+    padded = pad(pixels, (x, -width % unit - x, y, -height % unit - y), "replicate")
+    noise = NOISE[strength] * _contrast_share(pixels)
+    return _across_scales(padded, halvings, noise, random)[..., :height, :width]
+
+
+def _shift(width: int, height: int, random: Generator) -> tuple[int, int]:
+    """A shift in whole pixels blurs nothing, and an attack cannot know where its patches fall."""
+    # The shift repeats one edge and drops the other, which a thin picture cannot afford.
+    reach = min(max(_MOVE, _MOVE_SHARE * max(height, width)), min(height, width) / 32)
+    steps = range(-int(reach), int(reach) + 1)
+    ring = [(x, y) for x in steps for y in steps if 0.65 * reach <= math.hypot(x, y) <= reach]
+    return ring[random.integers(len(ring))] if ring else (0, 0)
+
+
+def _contrast_share(pixels: Tensor) -> Tensor:
+    """Full noise would wipe out a dark or hazy picture."""
+    step = max(min(pixels.shape[2:]) // 96, 1)
+    sample = pixels[..., ::step, ::step].flatten(2).float()
+    span = (sample.amax(2) - sample.amin(2)).max()
+    return (span / _FULL_CONTRAST).clamp(_LEAST_SHARE, 1)
+
+
+def _across_scales(pixels: Tensor, halvings: int, noise: Tensor, random: Generator) -> Tensor:
+    """Coarse scales first: an attack that was enlarged lives there."""
+
+    def denoised(planes: Tensor) -> Tensor:
+        return to_pixels(denoise(planes, noise, load_denoiser(), random))
+
+    def refined(tile: Tensor, half: Tensor, restored_half: Tensor) -> Tensor:
+        detail, base = to_planes(tile) - doubled_planes(half), doubled_planes(restored_half)
+        if pixels[0, 0].numel() > _LARGEST_DENOISED:
+            return to_pixels(base + strong_detail(detail, noise))
+        return denoised(base + detail)
+
+    if not halvings:
+        return in_tiles(lambda tile: denoised(to_planes(tile)), pixels)
+    half = interpolate(pixels, scale_factor=0.5, mode="bilinear")
+    return in_tiles(refined, pixels, half, _across_scales(half, halvings - 1, noise, random))
