@@ -56,10 +56,11 @@ def relate(pairs: Sequence[Pair], prompt: str, meaning: Meaning, *, fully: bool)
         backward[again] = meaning.inference([(texts[at][1], texts[at][0]) for at in again])
     relations = []
     for pair, one, two in zip(pairs, forward, backward, strict=True):
-        entailed = max(one[0], two[0]) > LIKELY
+        entailed = bool(max(one[0], two[0]) > LIKELY)
         # Between two brief answers there is no stray detail to explain a one-sided doubt.
-        chance = (one[2] + two[2]) / 2 if pair.is_short and pair.is_all else min(one[2], two[2])
-        relations.append(Relation(entailed, chance > pair.bar, max(one[2], two[2])))
+        brief = pair.is_short and pair.is_all and not entailed
+        chance = (one[2] + two[2]) / 2 if brief else min(one[2], two[2])
+        relations.append(Relation(entailed, bool(chance > pair.bar), float(max(one[2], two[2]))))
     return relations
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Literal
 
 from vald_agent.consolidation.ballot import Ballot, Ruling
+from vald_agent.consolidation.coordinates import with_places_as_in
 from vald_agent.consolidation.fields import compare_fields
 from vald_agent.consolidation.figures import figures_in, unmatched
 from vald_agent.consolidation.match import Match
@@ -56,7 +57,8 @@ def vote(ballot: Ballot, meaning: Meaning, compare_texts: Callable[[str, str], M
             return Match(agrees=False)
         if forms[at] == "structured":
             return compare_fields(replies[at], replies[other], ballot.side, meaning)
-        return compare_texts(replies[at].text, replies[other].text)
+        text = replies[at].text
+        return compare_texts(text, with_places_as_in(text, replies[other].text, ballot.side))
 
     views = range(len(replies))
     candidates = [at for at in views if forms[at] in ("prose", "structured")]
