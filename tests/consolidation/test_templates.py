@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vald_agent import Config, ConfigError, Vald
-from vald_agent.consolidation.templates import load_prompt
+from vald_agent.config import DEFAULT_PROMPT
+from vald_agent.consolidation.templates import load_prompt, prompt_kind
 
 
 @given(st.text(min_size=1), st.sampled_from(["caption", "question"]))
@@ -37,3 +38,16 @@ def test_a_bad_file_fails_before_any_picture(tmp_path, source):
     (tmp_path / "mine.txt").write_text(source)
     with pytest.raises(ConfigError, match=r"mine\.txt"):
         Vald(prompt_file="mine.txt")
+
+
+@pytest.mark.parametrize(
+    ("prompt", "kind"),
+    [
+        (DEFAULT_PROMPT, "caption"),
+        ("What is in this picture?", "caption"),
+        ("Describe how many dogs there are.", "question"),
+        ("What is in the box?", "question"),
+    ],
+)
+def test_a_prompt_picks_its_template(prompt, kind):
+    assert prompt_kind(prompt) == kind

@@ -8,6 +8,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from vald_agent.consolidation.ballot import Judges
+from vald_agent.consolidation.words import encodable
 from vald_agent.models.protocols import Floats
 
 Key = TypeVar("Key", bound=Hashable)
@@ -23,12 +24,16 @@ class Meaning:
         self._judge = _Remembered[tuple[str, str]](lambda pairs: judges.entailment.judge(pairs))
 
     def similarity(self, rows: Sequence[str], columns: Sequence[str]) -> Floats:
-        vectors = self._embed([text[:_LONGEST] for text in (*rows, *columns)])
+        vectors = self._embed([_readable(text) for text in (*rows, *columns)])
         return vectors[: len(rows)] @ vectors[len(rows) :].T
 
     def inference(self, pairs: Sequence[tuple[str, str]]) -> Floats:
         """For each premise and hypothesis, the chances of entailment, neutral and contradiction."""
-        return self._judge([(premise[:_LONGEST], claim[:_LONGEST]) for premise, claim in pairs])
+        return self._judge([(_readable(premise), _readable(claim)) for premise, claim in pairs])
+
+
+def _readable(text: str) -> str:
+    return encodable(text[:_LONGEST])
 
 
 class _Remembered(Generic[Key]):

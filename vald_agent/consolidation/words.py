@@ -16,6 +16,11 @@ def words(text: str) -> list[str]:
     return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
 
 
+def encodable(text: str) -> str:
+    """JSON can hold half of a surrogate pair, which the libraries' native code refuses."""
+    return text.encode(errors="replace").decode()
+
+
 def is_latin(text: str) -> bool:
     letters = [each for each in text if each.isalpha()]
     return 2 * sum(each.isascii() for each in letters) >= len(letters)
@@ -29,8 +34,8 @@ def plain(text: str) -> str:
 def statements(text: str) -> list[str]:
     """Its sentences and list items. A heading goes with what it introduces."""
     found: list[str] = []
-    for sentence in segment("en", text.encode(errors="replace").decode()):
-        sentence = " ".join(_LIST_MARK.sub("", sentence).split())
+    lines = (_LIST_MARK.sub("", line) for line in encodable(text).splitlines())
+    for sentence in (" ".join(each.split()) for line in lines for each in segment("en", line)):
         # The segmenter takes the German "am 3. März" for the end of a sentence.
         if found and re.search(r"(?::|(?<![\d.,])\d\d?\.)$", found[-1]):
             found[-1] = f"{found[-1]} {sentence}".strip()
