@@ -8,8 +8,8 @@ from vald_agent.consolidation.meaning import Meaning
 from vald_agent.consolidation.words import words
 
 _HEDGES = ("This is an estimate.", "The amount is approximate.")
-# A statement of what a page says scores a few hundredths.
-_HEDGED = 0.1
+# A statement of what a page says scores one or two hundredths.
+_HEDGED = 0.05
 
 
 def are_estimates(both: Alignment, place: Place) -> bool:
