@@ -10,8 +10,9 @@ from vald_agent.consolidation.words import plain, statements, words
 
 FEW_WORDS = 8
 _MOST_STATEMENTS = 64
-# Cosines between two statements.
+# Cosines.
 _STRAY, _COMPARABLE, _SAME_POINT = 0.2, 0.3, 0.6
+_ANSWERS_THE_PROMPT = 0.4
 # Statements that both give a figure of their own are likely to be about the same thing.
 _BOTH_GIVE_FIGURES = 0.3
 
@@ -78,7 +79,7 @@ class Alignment:
         return rivals(*amounts) + rivals(*others)
 
     def is_central(self, place: Place) -> bool:
-        """Whether either statement opens its answer, or is the one closest to the prompt."""
+        """Whether either statement opens its answer, or is the one that speaks to the prompt."""
         return opens(place) or any(np.equal(place, self._asked_for))
 
     def detail(self) -> int:
@@ -91,10 +92,11 @@ class Alignment:
     def _asked_for(self) -> list[int]:
         if not self.prompt.strip():
             return [0, 0]
-        return [
-            int(self.meaning.similarity([self.prompt], answer.statements).argmax())
+        rows = (
+            self.meaning.similarity([self.prompt], answer.statements)[0]
             for answer in (self.mine, self.theirs)
-        ]
+        )
+        return [int(row.argmax()) if row.max() >= _ANSWERS_THE_PROMPT else 0 for row in rows]
 
 
 def opens(place: Place) -> bool:

@@ -20,11 +20,13 @@ def are_estimates(both: Alignment, place: Place) -> bool:
     return all(each.is_round for each in both.rivals(place)) and _is_hedged(texts, both.meaning)
 
 
+def may_be_guesses(both: Alignment, place: Place) -> bool:
+    """Round figures that nobody asked for. The model misses many a hedge."""
+    return all(figure.is_round for figure in both.rivals(place)) and not both.is_central(place)
+
+
 def are_misread(both: Alignment, place: Place) -> bool:
-    figures = both.rivals(place)
-    if all(figure.is_round for figure in figures) and not both.is_central(place):
-        return False
-    return any(_is_reading(figure, text) for figure in figures for text in both.texts(place))
+    return any(_is_reading(each, text) for each in both.rivals(place) for text in both.texts(place))
 
 
 def reads_alone(both: Alignment) -> bool:

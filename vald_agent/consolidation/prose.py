@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from vald_agent.consolidation.alignment import Alignment, Place, opens
-from vald_agent.consolidation.amounts import are_estimates, are_misread, reads_alone
+from vald_agent.consolidation.amounts import are_estimates, are_misread, may_be_guesses, reads_alone
 from vald_agent.consolidation.match import Match
 from vald_agent.consolidation.meaning import Meaning
 from vald_agent.consolidation.statements import LIKELY, Pair, Relation, relate
@@ -27,7 +27,8 @@ def compare_prose(text: str, other: str, prompt: str, meaning: Meaning) -> Match
     clashes = [place for place in both.places if both.rivals(place)]
     estimates = [place for place in clashes[:_MOST_JUDGED] if are_estimates(both, place)]
     clashes = [place for place in clashes if place not in estimates]
-    if any(are_misread(both, place) for place in clashes):
+    guesses = [place for place in clashes if may_be_guesses(both, place)]
+    if any(are_misread(both, place) for place in clashes if place not in guesses):
         return Match(agrees=False, amounts_differ=True)
 
     related, relations = _judge(both, [p for p in both.places if p not in clashes], estimates)
@@ -38,9 +39,10 @@ def compare_prose(text: str, other: str, prompt: str, meaning: Meaning) -> Match
         and (_are_lesser(both, disputes, _ASIDE_SHARE) or _fit_as_wholes(both, disputes))
     )
     disputed = sorted({at for at, _ in disputes + estimates})
+    weighty = [place for place in disputes if place not in guesses]
     return Match(
         agrees,
-        mostly_agrees=related and _are_lesser(both, disputes, _LESSER_SHARE),
+        mostly_agrees=related and _are_lesser(both, weighty, _LESSER_SHARE),
         unconfirmed=related and reads_alone(both),
         disputed=tuple(both.mine.statements[at] for at in disputed),
         merit=both.detail(),
