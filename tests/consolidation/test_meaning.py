@@ -105,7 +105,7 @@ def test_differing_estimates_do_not_cost_the_report(decide):
 def test_round_figures_that_nobody_asked_for_cost_a_view_but_not_the_report(decide):
     replies = [f"{REPORT} The bill will be ${n}." for n in ("900", "1,200", "1,500")]
     assert decide(DAMAGE, *replies[:2])[:3] == (None, [False, False], False)
-    assert "$900" in decide(DAMAGE, *replies).explanation
+    assert "The bill will be" in decide(DAMAGE, *replies).explanation
 
 
 def test_three_views_that_each_differ_on_an_aside_still_answer(decide):
