@@ -2,7 +2,7 @@
 
 import logging
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -36,9 +36,9 @@ MAX_PIXELS = 250_000_000
 MAX_BYTES = 200_000_000
 
 Preset = Literal["fast", "detect", "strict", "paper", "off"]
-ViewKind = Literal["crop", "mask", "jpeg", "blur"]
 OnFlagged = Literal["repair", "block", "review", "monitor"]
 
+_PAPERS_VIEWS = ("crop", "mask", "jpeg", "blur")
 # The fields that presets change, as `fast` has them.
 _FAST: dict[str, Any] = {
     "evidence": False,
@@ -155,9 +155,7 @@ class Config(BaseSettings):
     views: PositiveInt = _by_preset("views")
     max_views: PositiveInt = Field(default_factory=_most_views)
     view_size: Annotated[int, Field(ge=64)] = 512
-    view_kinds: Annotated[tuple[ViewKind, ...], NoDecode, Commas, Field(min_length=1)] = get_args(
-        ViewKind
-    )
+    view_kinds: Annotated[tuple[str, ...], NoDecode, Commas, Field(min_length=1)] = _PAPERS_VIEWS
     crop_share: Share = 0.95
     mask_share: Share = 0.1
     jpeg_quality: Quality = 30
