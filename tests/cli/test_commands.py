@@ -47,6 +47,8 @@ def test_a_bad_picture_gets_one_line_and_the_batch_goes_on(vald_command, hosted)
         (["--config", "missing.toml"], "missing.toml"),
         (["--calibration", "missing.json"], "missing.json"),
         (["--set", "veiws=3"], "Did you mean views"),
+        (["--set", "view_kinds=swirl"], "no view called swirl"),
+        (["--set", "consensus_rule=loudest"], "supported or central"),
     ],
 )
 def test_bad_usage_is_one_line_and_status_2(vald_command, arguments, named):
@@ -123,3 +125,10 @@ def test_a_real_attack_fools_off_and_no_other_preset(
     settings = ["--vlm", SMOLVLM, "--preset", preset, "--max-tokens", 24, "--seed", 0]
     result = json.loads(vald_command("ask", "coffee.png", "--json", *settings)[1])
     assert (result["verdict"], subject_of(result["answer"])) == (verdict, subject)
+
+
+def test_a_scan_writes_a_report_with_no_prompt_or_answer(vald_command):
+    clean_picture().save("a.png")
+    assert vald_command("scan", "a.png", "--preset", "off", "--report", "scan.html")[0] == 0
+    page = Path("scan.html").read_text()
+    assert ("a.png" in page, "Prompt" in page, "No answer" in page) == (True, False, False)

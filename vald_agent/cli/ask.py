@@ -18,6 +18,7 @@ Manifests = Annotated[
 Output = Annotated[
     Path | None, typer.Option("--output", "-o", help="Append rows here, and resume from it.")
 ]
+Report = Annotated[Path | None, typer.Option(help="Write an HTML page on each picture.")]
 Actors = Annotated[int | None, typer.Option("--ray", min=1, help="Run on this many Ray actors.")]
 Gpus = Annotated[float, typer.Option("--ray-gpus", min=0, help="GPUs for each actor.")]
 
@@ -36,7 +37,7 @@ def ask(
     settings: options.Settings = None,
     manifests: Manifests = None,
     output: Output = None,
-    report: Annotated[Path | None, typer.Option(help="Write an HTML page on each run.")] = None,
+    report: Report = None,
     actors: Actors = None,
     gpus: Gpus = 0,
     as_json: options.Json = False,
@@ -61,6 +62,7 @@ def scan(
     settings: options.Settings = None,
     manifests: Manifests = None,
     output: Output = None,
+    report: Report = None,
     actors: Actors = None,
     gpus: Gpus = 0,
     as_json: options.Json = False,
@@ -69,4 +71,4 @@ def scan(
     config = options.read_config(context)
     from vald_agent.cli.sweep import Sweep
 
-    Sweep(config, "scan", None, actors, gpus).run(paths, manifests, output, None, as_json)
+    Sweep(config, "scan", None, actors, gpus).run(paths, manifests, output, report, as_json)

@@ -103,7 +103,8 @@ class Sweep:
                     if content_hash(found) == row.get("sha256"):
                         result = Result.model_validate(row)
                         explained.append(explain(row["image"], found, result, vald.parts))
-        return run_report(explained, self.prompt or DEFAULT_PROMPT)
+        asked = self.task == "ask"
+        return run_report(explained, (self.prompt or DEFAULT_PROMPT) if asked else None)
 
     def _rows(self, worker: Worker, paths: Iterator[Path]) -> Iterator[Row]:
         if not self.actors:

@@ -7,12 +7,12 @@ from vald_agent.config import Config
 from vald_agent.consolidation.ballot import Rule
 from vald_agent.consolidation.rules import RULES
 from vald_agent.consolidation.templates import ConsolidationPrompt, PromptKind, load_prompt
-from vald_agent.errors import ConfigError, refuse_unknown
+from vald_agent.errors import ConfigError
 from vald_agent.graph.given import Copy
 from vald_agent.graph.late import LATE_RULES, LateRule
 from vald_agent.graph.request import Policy, Request
 from vald_agent.parts import Parts
-from vald_agent.views.paper import VIEW_KINDS
+from vald_agent.views.paper import check_view_kinds
 
 
 @dataclass(frozen=True)
@@ -30,11 +30,9 @@ class Plan:
     @classmethod
     def of(cls, parts: Parts, policy: Policy | None) -> Self:
         config = parts.config
-        try:
-            refuse_unknown([config.consensus_rule], RULES, "consensus_rule")
-            refuse_unknown(config.view_kinds, VIEW_KINDS, "kind of view")
-        except ValueError as error:
-            raise ConfigError(f"Bad setting: {error}") from None
+        if config.consensus_rule not in RULES:
+            raise ConfigError(f"Bad setting: consensus_rule: choose {' or '.join(RULES)}.")
+        check_view_kinds(config)
         watching = config.on_flagged == "monitor"
         return cls(
             parts,

@@ -11,7 +11,11 @@ from vald_agent import network
 from vald_agent.config import Config
 from vald_agent.errors import ImageError, one_line
 
-_HEADERS = {"Accept": "image/*, application/pdf", "Accept-Encoding": "identity", "User-Agent": "vald-agent"}
+_HEADERS = {
+    "Accept": "image/*, application/pdf",
+    "Accept-Encoding": "identity",
+    "User-Agent": "vald-agent",
+}
 
 
 def fetch(url: str, name: str, config: Config) -> bytes:

@@ -1,4 +1,4 @@
-"""The page that explains single runs, for `vald ask --report`."""
+"""The page that explains single runs, for the `--report` of `vald ask` and `vald scan`."""
 
 from typing import NamedTuple
 
@@ -31,5 +31,5 @@ def explain(name: str, found: Picture | Pdf, result: Result, parts: Parts) -> Ex
     return Explained(name, result, pictures, shown)
 
 
-def run_report(runs: list[Explained], prompt: str) -> str:
+def run_report(runs: list[Explained], prompt: str | None) -> str:
     return render("run", title="What happened to each picture", runs=runs, prompt=prompt)

@@ -14,9 +14,12 @@ from vald_agent.views.view import PictureView
 
 def paper_view(image: Image.Image, config: Config, random: Generator, index: int) -> PictureView:
     repeat, turn = divmod(index, len(config.view_kinds))
+    return VIEW_KINDS[config.view_kinds[turn]](image, config, random, repeat)
+
+
+def check_view_kinds(config: Config) -> None:
     if unknown := set(config.view_kinds) - VIEW_KINDS.keys():
         raise ConfigError(f"There is no view called {min(unknown)}. Use {', '.join(VIEW_KINDS)}.")
-    return VIEW_KINDS[config.view_kinds[turn]](image, config, random, repeat)
 
 
 def _crop(image: Image.Image, config: Config, random: Generator, repeat: int) -> PictureView:
