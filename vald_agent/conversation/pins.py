@@ -91,10 +91,8 @@ class Pins:
         self.updates[sha256] = pin.model_dump()
         # Other conversations learn the verdict and the draws, but no decision and no vote.
         plain = pin.with_check(action="pass").replace(view=None, disputed=False)
-        entries = {self._shared_key(sha256): plain}
-        if earlier:
-            entries = {self._own_key(sha256): pin}
-        self.store.mset([(key, each.model_dump_json().encode()) for key, each in entries.items()])
+        key, stored = (self._own_key(sha256), pin) if earlier else (self._shared_key(sha256), plain)
+        self.store.mset([(key, stored.model_dump_json().encode())])
 
     def _read(self, stored: bytes | None) -> Pin | None:
         try:

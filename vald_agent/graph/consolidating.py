@@ -56,8 +56,8 @@ def _has_prose_to_merge(state: State, run: Run, consensus: Ending) -> bool:
 
 def _original(state: State, run: Run) -> str | None:
     """Small consolidators repeat the attacker. The paper's method shows it all the same."""
-    shown = state.raw_reply and run.config.consolidator_sees_original
-    return state.raw_reply.open().text if state.raw_reply and shown else None
+    raw = state.raw_reply
+    return raw.open().text if raw and run.config.consolidator_sees_original else None
 
 
 def _ask_llm(llm: Model, state: State, run: Run, ballot: Ballot, consensus: _Merged) -> _Merged:

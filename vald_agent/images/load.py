@@ -56,7 +56,7 @@ def holds_pixels(source: Source) -> bool:
     return isinstance(source, Picture | np.ndarray | Image.Image)
 
 
-def file_of(source: Source, name: str, max_bytes: int, *, open_paths: bool) -> tuple[bytes, str]:
+def file_of(source: Any, name: str, max_bytes: int, *, open_paths: bool) -> tuple[bytes, str]:
     """The file's content, and its path or else `name`."""
     if isinstance(source, bytes | bytearray | memoryview):
         content = bytes(source)

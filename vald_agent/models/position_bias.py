@@ -41,7 +41,7 @@ class _Bias:
         used = slice(int(rows.min()), int(rows.max()) + 1)
 
         def scores(tokens: Tensor, table: Tensor, picks: Tensor) -> Tensor:
-            every = tokens.unflatten(0, (-1, self._heads)) @ table[:, used].mT
+            every: Tensor = tokens.unflatten(0, (-1, self._heads)) @ table[:, used].mT
             return every.flatten(0, 1).gather(-1, (picks - used.start).expand(len(tokens), -1, -1))
 
         bias = scores(queries, self._keys, rows) + scores(keys, self._queries, rows.T).mT
