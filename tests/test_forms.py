@@ -45,7 +45,7 @@ def test_every_form_is_answered_through_every_interface(written, upstream, vald_
 
     _, output, _ = vald_command("ask", written / "forms", "--json")
     assert [json.loads(line)["answer"] for line in output.splitlines()] == [DOG] * len(forms)
-    with TestClient(create_app(ChatVald()), base_url="http://localhost") as server:
+    with TestClient(create_app(Vald()), base_url="http://localhost") as server:
         for form in forms:
             url = f"data:image/jpeg;base64,{base64.b64encode(form.read_bytes()).decode()}"
             messages = [
