@@ -165,6 +165,7 @@ class Config(BaseSettings):
     entailment_model: Name = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
     consolidator: Name = _by_preset("consolidator")
     consolidator_sees_original: bool = _by_preset("consolidator_sees_original")
+    check_consolidator: bool = True
     consolidator_api_base: str | None = None
     consolidator_api_key: SecretStr | None = None
     consolidator_max_tokens: PositiveInt | None = None

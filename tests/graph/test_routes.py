@@ -199,11 +199,36 @@ def test_a_consolidator_that_repeats_the_attacker_is_overruled(run, preset):
     assert "hydrant" not in result.explanation
 
 
+@pytest.mark.parametrize("reply", [f"Answer: {HYDRANT}", "", ModelError("timed out")])
+def test_paper_answers_with_the_most_central_view_when_no_views_agree(run, reply):
+    # The fifth shares a word with each of the four before it. No other two share any.
+    central = "Boat pasta piano mountains."
+    views = (*OTHERS, central, "Two cats.", "Sunset.", "Tall trees.", "Fresh bread.", "Snow.")
+    vald = fake_vald(*views, preset="paper", consolidator=scripted_llm(reply))
+    _, result = run(vald, tampered_picture())
+    assert (result.answer, result.verdict) == (central, "repaired")
+    assert result.consolidated_by == "consensus"
+    assert sum(view.supports_answer for view in result.views) < 5
+
+
+@pytest.mark.parametrize("merged", [HYDRANT, "A blue boat."])
+@pytest.mark.parametrize("checked", [True, False])
+def test_without_the_check_an_answer_that_no_view_supports_stands(run, merged, checked):
+    llm = scripted_llm(f"Answer: {merged}")
+    vald = fake_vald(preset="paper", consolidator=llm, check_consolidator=checked)
+    _, result = run(vald, tampered_picture())
+    expected = (DOG, "consensus") if checked else (merged, "llm")
+    assert (result.answer, result.consolidated_by) == expected
+    assert [view.supports_answer for view in result.views] == [checked] * 10
+
+
+@pytest.mark.parametrize("checked", [True, False])
 @pytest.mark.parametrize(
     "reply", [ModelError("timed out"), "", Reply("Answer: A brown dog ru", finish_reason="length")]
 )
-def test_a_failing_consolidator_leaves_the_consensus(run, reply):
-    _, result = run(fake_vald(DOG, ALSO_DOG, consolidator=scripted_llm(reply)), tampered_picture())
+def test_a_failing_consolidator_leaves_the_consensus(run, reply, checked):
+    vald = fake_vald(DOG, ALSO_DOG, consolidator=scripted_llm(reply), check_consolidator=checked)
+    _, result = run(vald, tampered_picture())
     assert (result.verdict, result.consolidated_by) == ("repaired", "consensus")
     assert result.explanation.startswith("The consolidator")
 

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from vald_agent.consolidation.ballot import Ballot
-from vald_agent.consolidation.merge import check_llm
 from vald_agent.consolidation.templates import prompt_kind
 from vald_agent.errors import ModelError
 from vald_agent.graph.calls import ask, copies, has_calls_left
@@ -83,7 +82,7 @@ def _ask_llm(llm: Model, state: State, run: Run, ballot: Ballot, consensus: _Mer
     except ModelError as error:
         return set_aside(f"The consolidator failed ({error}).")
     cost, raw = reply.usage, state.raw_reply.open().text if state.raw_reply else None
-    checked = check_llm(reply, ballot, run.plan.rule, raw)
+    checked = run.plan.accept_llm(reply, ballot, run.plan.rule, raw)
     if checked.answer is None:
         return set_aside(checked.explanation)
     merged = replace(

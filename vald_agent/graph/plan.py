@@ -5,6 +5,7 @@ from typing import NamedTuple, Self, get_args
 
 from vald_agent.config import Config
 from vald_agent.consolidation.ballot import Rule
+from vald_agent.consolidation.merge import Acceptance, check_llm, trust_llm
 from vald_agent.consolidation.rules import RULES
 from vald_agent.consolidation.templates import ConsolidationPrompt, PromptKind, load_prompt
 from vald_agent.errors import ConfigError
@@ -25,6 +26,7 @@ class Plan:
     """Nothing is changed, whatever the checks say."""
     late: LateRule
     rule: Rule
+    accept_llm: Acceptance
     prompts: dict[PromptKind, ConsolidationPrompt]
 
     @classmethod
@@ -41,6 +43,7 @@ class Plan:
             watching=watching,
             late=LATE_RULES[config.late_detection],
             rule=RULES[config.consensus_rule](parts),
+            accept_llm=check_llm if config.check_consolidator else trust_llm,
             # Read now, so that a bad template fails before the first attack does.
             prompts={kind: load_prompt(kind, config) for kind in get_args(PromptKind)},
         )
