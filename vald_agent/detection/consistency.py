@@ -11,8 +11,9 @@ VIEW_DISTANCE = "view_distance"
 
 
 def view_distance(encoder: Encoder, views: Views, count: int) -> float:
-    transformed = [encoder.encode(views[index].picture) for index in range(count)]
-    return 1 - mean_similarity(encoder.encode(views.picture), transformed)
+    pictures = (views[index].picture for index in range(count))
+    original, *transformed = encoder.encode(views.picture, *pictures)
+    return 1 - mean_similarity(original, transformed)
 
 
 def mean_similarity(original: Floats, transformed: Sequence[Floats]) -> float:

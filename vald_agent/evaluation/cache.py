@@ -1,7 +1,6 @@
 """Finished work, kept by content, so that ablations share it and a killed run resumes."""
 
 import hashlib
-import io
 import json
 import sqlite3
 from collections.abc import Callable, Mapping, Sequence
@@ -9,7 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from cachetools import LRUCache, cached
@@ -18,6 +17,8 @@ from pydantic import TypeAdapter
 from vald_agent.detection.consistency import pool
 from vald_agent.images.picture import Picture
 from vald_agent.models.protocols import Conversation, Encoder, Floats, Model, OnText, Reply
+
+Item = TypeVar("Item")
 
 _REPLY = TypeAdapter(Reply)
 
@@ -73,6 +74,17 @@ class Cache:
             self.put({key: value})
         return value
 
+    def remember_each(
+        self, keys: Sequence[str], items: Sequence[Item], make: Callable[[list[Item]], list[bytes]]
+    ) -> list[bytes]:
+        """As `remember`, with one call of `make` for all the items that are missing."""
+        values = {key: value for key in keys if (value := self.get(key)) is not None}
+        if new := {key: item for key, item in zip(keys, items, strict=True) if key not in values}:
+            made = dict(zip(new, make(list(new.values())), strict=True))
+            self.put(made)
+            values |= made
+        return [values[key] for key in keys]
+
     def _connect(self) -> closing[sqlite3.Connection]:
         return closing(sqlite3.connect(self.folder / "work.sqlite", timeout=60))
 
@@ -94,22 +106,20 @@ class CachedModel:
     def generate(
         self, conversations: Sequence[Conversation], on_text: OnText | None = None, **options: Any
     ) -> list[Reply]:
+        def answer(new: list[Conversation]) -> list[bytes]:
+            replies = self._model.generate(list(map(_with_shared_pictures, new)), **options)
+            return [_REPLY.dump_json(replace(reply, native=None)) for reply in replies]
+
         keys = [key_of(self.name, self.identity, each, options) for each in conversations]
-        new = {k: c for k, c in zip(keys, conversations, strict=True) if not self.cache.get(k)}
-        if new:
-            replies = self._model.generate(
-                list(map(_with_shared_pictures, new.values())), **options
-            )
-            stored = (_REPLY.dump_json(replace(reply, native=None)) for reply in replies)
-            self.cache.put(dict(zip(new, stored, strict=True)))
-        return [_REPLY.validate_json(self.cache.get(key) or b"") for key in keys]
+        stored = self.cache.remember_each(keys, conversations, answer)
+        return [_REPLY.validate_json(each) for each in stored]
 
-    def encode(self, picture: Picture) -> Floats:
-        def pooled() -> bytes:
+    def encode(self, *pictures: Picture) -> list[Floats]:
+        def pooled(new: list[Picture]) -> list[bytes]:
             """Eq. 1 reads only the pooled tokens, which are far smaller."""
-            buffer = io.BytesIO()
-            np.save(buffer, pool(cast(Encoder, self._model).encode(_shared(picture)))[None])
-            return buffer.getvalue()
+            encoded = cast(Encoder, self._model).encode(*map(_shared, new))
+            return [pool(tokens).astype(np.float32).tobytes() for tokens in encoded]
 
-        stored = self.cache.remember(key_of(self.name, self.identity, picture), pooled)
-        return np.asarray(np.load(io.BytesIO(stored)))
+        keys = [key_of(self.name, self.identity, "pooled", picture) for picture in pictures]
+        stored = self.cache.remember_each(keys, pictures, pooled)
+        return [np.frombuffer(each, np.float32)[None] for each in stored]

@@ -1,8 +1,9 @@
 """SmolVLM, LLaVA-1.5, Qwen3-VL and Gemma-3 in process."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -19,6 +20,7 @@ from vald_agent.models.preprocessing import Preprocessor
 from vald_agent.models.protocols import Conversation, Floats, pictures_in
 
 _PIXEL_INPUTS = ("pixel_values", "pixel_attention_mask")
+_BATCH = 16  # Bounds memory, and holds a picture with the paper's ten views.
 
 
 class LocalVlm(LocalModel):
@@ -31,10 +33,11 @@ class LocalVlm(LocalModel):
         super().__init__(source, model.to(hardware.device), self._processor.tokenizer)
         # The encoder is most of an answer's cost, so its output lives as long as the picture.
         self._features: WeakKeyDictionary[Picture, Any] = WeakKeyDictionary()
+        self._batch_size = 1 if tiling else _BATCH  # A picture's tiles are a batch already.
 
-    def encode(self, picture: Picture) -> Floats:
-        tokens = torch.cat(list(self._features_of(picture).pooler_output))
-        return tokens.float().cpu().numpy()
+    def encode(self, *pictures: Picture) -> list[Floats]:
+        outputs = self._features_of(pictures)
+        return [output.pooler_output[0].float().cpu().numpy() for output in outputs]
 
     def has_encoded(self, picture: Picture) -> bool:
         return picture in self._features
@@ -45,14 +48,23 @@ class LocalVlm(LocalModel):
         wanted = batch.keys() & {*_PIXEL_INPUTS, "image_grid_thw"}
         return self.model.get_image_features(**{name: batch[name] for name in wanted})
 
-    def _features_of(self, picture: Picture) -> Any:
+    def _features_of(self, pictures: Sequence[Picture]) -> list[Any]:
         with self._lock, torch.inference_mode():
-            if picture not in self._features:
-                image = self.preprocessor.model_input(picture)
-                batch = self._processor.image_processor([image], return_tensors="pt")
-                with self._eight_bit.in_place() if picture.firm else nullcontext():
-                    self._features[picture] = _join([self.run_encoder(batch)])
-            return self._features[picture]
+            new = [picture for picture in dict.fromkeys(pictures) if picture not in self._features]
+            for batch in self._batches(new):
+                images = [[self.preprocessor.model_input(picture)] for picture in batch]
+                pixels = self._processor.image_processor(images, return_tensors="pt")
+                with self._eight_bit.in_place() if batch[0].firm else nullcontext():
+                    output = self.run_encoder(pixels)
+                self._features |= {picture: _part(output, at) for at, picture in enumerate(batch)}
+            return [self._features[picture] for picture in pictures]
+
+    def _batches(self, pictures: Sequence[Picture]) -> Iterator[Sequence[Picture]]:
+        """A firm restoration takes other arithmetic, so it shares no batch with the rest."""
+        for _, group in groupby(pictures, lambda picture: picture.firm):
+            alike = list(group)
+            for start in range(0, len(alike), self._batch_size):
+                yield alike[start : start + self._batch_size]
 
     @cached_property
     def _eight_bit(self) -> EightBit:
@@ -61,7 +73,9 @@ class LocalVlm(LocalModel):
     def _inputs(self, conversations: Sequence[Conversation]) -> BatchFeature:
         inputs = self.tokenise(conversations)
         if pictures := [picture for each in conversations for picture in pictures_in(each)]:
-            inputs["mm_encoder_outputs"] = {"image": _join(list(map(self._features_of, pictures)))}
+            # One at a time, so that no answer depends on which others shared its batch.
+            features = [self._features_of([picture])[0] for picture in pictures]
+            inputs["mm_encoder_outputs"] = {"image": _join(features)}
         return inputs
 
     def tokenise(
@@ -88,8 +102,21 @@ class LocalVlm(LocalModel):
         return inputs.to(self.model.device)
 
 
+def _part(output: Any, at: int) -> Any:
+    """One picture's share of a batch's encoder output, less what `generate` does not read."""
+
+    def own(features: Any) -> Any:
+        copy = features[at].clone()  # A slice would keep the whole batch in memory.
+        return copy[None] if isinstance(features, torch.Tensor) else [copy]
+
+    part = {"pooler_output": own(output.pooler_output)}
+    if "deepstack_features" in output:
+        part["deepstack_features"] = list(map(own, output.deepstack_features))
+    return type(output)(**part)
+
+
 def _join(outputs: Sequence[Any]) -> Any:
-    """Several pictures' encoder outputs as one, less what `generate` does not read."""
+    """Several pictures' encoder outputs as one."""
 
     def chain(groups: Sequence[Any]) -> Any:
         if isinstance(groups[0], torch.Tensor):

@@ -56,8 +56,8 @@ class Model(Protocol):
 
 
 class Encoder(Protocol):
-    def encode(self, picture: Picture) -> Floats:
-        """The vision encoder's output: tokens × width."""
+    def encode(self, *pictures: Picture) -> list[Floats]:
+        """The vision encoder's output for each picture, as tokens × width, from one batch."""
         ...
 
 
