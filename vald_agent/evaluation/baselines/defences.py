@@ -73,6 +73,8 @@ def build_defence(
     if kind == "pixmask":
         return partial(pixmask, setting=setting)
     if kind in ("smoothvlm", "smoothvlm-views"):
+        if not cache:  # No timed trial should pay for loading the judge.
+            _ = vald.parts.entailment
         return partial(smoothvlm, setting=setting)
     if kind == "dps":
         return partial(dps, setting=setting)
