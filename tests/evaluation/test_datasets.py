@@ -75,4 +75,4 @@ def test_flickr8k_takes_the_captions_that_experts_rated_well_for_a_photo(load):
 
 def test_a_repeated_header_is_skipped_but_a_name_like_it_is_not():
     Path("list.csv").write_text("image\nimage_001\n\ufeffImage\nimage_002\n")
-    assert len(list(read_table(Path("list.csv")))) == 2
+    assert [row.picture for row in read_table(Path("list.csv"))] == ["image_001", "image_002"]

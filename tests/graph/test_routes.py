@@ -8,6 +8,7 @@ import traceback
 import numpy as np
 import pytest
 
+from tests.graph.shown import hashes_shown
 from tests.support.fakes import (
     DOG,
     HYDRANT,
@@ -255,7 +256,7 @@ def test_strict_never_shows_the_model_the_picture_itself(run):
     route, result = run(vald, clean_picture())
     assert route == REPAIR
     assert (result.answer, result.verdict) == (DOG, "clean")
-    shown = {p.sha256 for turn in vald.parts.vlm.conversations for p in pictures_in(turn)}
+    shown = hashes_shown(vald)
     assert len(shown) == 3
     assert result.pictures[0].sha256 not in shown
 
@@ -298,13 +299,15 @@ def test_no_request_makes_more_calls_than_its_cap(preset, cap):
 
 
 def test_each_request_draws_afresh_and_its_seed_replays_it():
-    def ask_with_global_generators_seeded():
+    def ask_with_global_generators_seeded(seed=None):
         random.seed(0)
         np.random.seed(0)
-        return vald.ask(tampered_picture())
+        vald = fake_vald()
+        return vald.ask(tampered_picture(), seed=seed).seed, hashes_shown(vald)
 
-    vald = fake_vald()
-    first, second = ask_with_global_generators_seeded(), ask_with_global_generators_seeded()
-    assert first.seed != second.seed
-    assert vald.ask(tampered_picture(), seed=first.seed).views == first.views
+    seed, first = ask_with_global_generators_seeded()
+    _, second = ask_with_global_generators_seeded()
+    _, replayed = ask_with_global_generators_seeded(seed)
+    assert len(first | second) == 4
+    assert replayed == first
     assert np.random.random() == np.random.RandomState(0).random()

@@ -12,6 +12,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command
 
+from tests.graph.shown import hashes_shown
 from tests.support.fakes import (
     DOG,
     HYDRANT,
@@ -123,16 +124,17 @@ def test_a_threads_second_run_has_fresh_draws_and_the_default_prompt(photo):
     "settings", [{}, {"preset": "paper"}, {"preset": "paper", "evidence": False}]
 )
 def test_a_run_resumed_at_any_node_gives_the_same_result(photo, node, settings, caplog):
-    def graph(checkpointer):
-        llm = scripted_llm("Answer: A brown dog runs on the grass by a hydrant.")
-        return graph_of(fake_vald(consolidator=llm, **settings), checkpointer)
-
+    llm = scripted_llm("Answer: A brown dog runs on the grass by a hydrant.")
+    unbroken, before, after = (fake_vald(consolidator=llm, **settings) for _ in range(3))
     given = photo | {"seed": 3, "prompt": "Describe it."}
-    whole = graph(None).invoke(given)["result"]
+    whole = graph_of(unbroken).invoke(given)["result"]
     with SqliteSaver.from_conn_string("threads.db") as saver:
-        graph(saver).invoke(given, THREAD, interrupt_before=[node])
+        graph = graph_of(before, saver)
+        graph.invoke(given, THREAD, interrupt_before=[node])
+        assert graph.get_state(THREAD).next == (node,)
     with SqliteSaver.from_conn_string("threads.db") as saver:
-        resumed = graph(saver).invoke(None, THREAD)["result"]
+        resumed = graph_of(after, saver).invoke(None, THREAD)["result"]
+    assert hashes_shown(before) | hashes_shown(after) == hashes_shown(unbroken)
     assert resumed.replace(timings={}) == whole.replace(timings={})
     assert (whole.answer, caplog.text) == (DOG, "")
 
