@@ -1,73 +1,55 @@
-"""Where `paper` loses score: in its views, its LLM or our check on the LLM.
+"""Where `paper` loses score: in its views, or in the choice between them.
 
-    python benchmarks/consolidation.py experiments/cpu.toml DEFENCE PHOTOS ATTACK...
+    python benchmarks/consolidation.py experiments/cpu.toml PHOTOS ATTACK...
 
-DEFENCE is one that consolidates every picture with an LLM, such as always-on. Each figure is a
-share of the undefended clean score. Responses come from the experiment's cache, or are made.
+Each figure is a share of the undefended clean score, with no detection. Responses come from the
+experiment's cache, or are made.
 """
 
 import sys
 from collections import defaultdict
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from vald_agent import Vald
-from vald_agent.consolidation.parsing import parse_reply
-from vald_agent.evaluation import metrics
 from vald_agent.evaluation.baselines.defences import cached_models, defence_config
 from vald_agent.evaluation.cache import Cache
-from vald_agent.evaluation.experiment import Experiment, Table
+from vald_agent.evaluation.experiment import CLEAN, Defence, Experiment, Table
 from vald_agent.evaluation.intervals import ratio
-from vald_agent.evaluation.runner import Runner
+from vald_agent.evaluation.runner import UNDEFENDED, Runner
 
 CACHE = Path(".vald_cache")
+VIEWS = Defence(kind="always-on", settings={"consolidator": "consensus"})
 
 
-class Overheard:
-    """A result holds the checked answer, and not what the LLM itself said."""
-
-    def __init__(self, llm):
-        self.name, self.agenerate, self._llm = llm.name, llm.agenerate, llm
-
-    def generate(self, *arguments, **options):
-        [self.reply] = self._llm.generate(*arguments, **options)
-        return [self.reply]
-
-
-def scores(runner, vald, llm, trial):
+def scores(runner, vald, trial):
     result = vald.ask(runner.picture(trial), runner.experiment.prompt)
     references = runner.photos(trial.dataset)[trial.photo].references
-    score = partial(runner.score, references=references)
-    responses = [view.response for view in result.views]
-    views, vectors = list(map(score, responses)), vald.parts.embedder.embed(responses)
-    central = responses[(vectors @ vectors.T).sum(axis=1).argmax()]
+    views = [runner.score(view.response, references) for view in result.views]
+    kinds = vald.config.view_kinds
     return {
-        "checked": score(result.answer),
-        "with the most central view in place of suspect": score(result.answer or central),
-        "the LLM unchecked": score(parse_reply(llm.reply.text).answer),
+        "the most central view": runner.score(result.answer, references),
         "an average view": np.mean(views),
         "the best view, picked with the references": max(views),
-    }
+    } | {f"an average {kind}": np.mean(views[at :: len(kinds)]) for at, kind in enumerate(kinds)}
 
 
-def main(experiment_file, defence, photos, *attacks):
+def main(experiment_file, photos, *attacks):
     experiment = Experiment.load(Path(experiment_file))
-    table = experiment.filled(Table(title="", attacks=attacks, defences=[defence], photos=photos))
+    table = experiment.filled(Table(title="", attacks=attacks, photos=photos))
+    table = table.replace(defences=(UNDEFENDED,))
     runner, cache = Runner(experiment.replace(tables=[table]), CACHE), Cache(CACHE)
-    config = defence_config(experiment, table.models[0], experiment.defences[defence], cache)
-    models = cached_models(config, cache)
-    llm = Overheard(models["consolidator"])
-    vald, trials = Vald(config, vlm=models["vlm"], consolidator=llm), list(runner.trials(table))
+    config = defence_config(experiment, table.models[0], VIEWS, cache)
+    vald, measured = Vald(config, **cached_models(config, cache)), runner.run()
+    clean = [each.score for trial, each in measured.items() if trial.attack == CLEAN]
 
-    for cell in metrics.cells(table, trials, runner.run()):
+    for attack in attacks:
         columns = defaultdict(list)
-        for trial in (t for t in trials if (t.attack, t.defence) == (cell.attack, defence)):
-            for name, value in scores(runner, vald, llm, trial).items():
+        for trial in (trial for trial in measured if trial.attack == attack):
+            for name, value in scores(runner, vald, trial).items():
                 columns[name].append(value)
-        clean = [measured.score for measured in cell.undefended_clean]
-        print(f"{cell.attack}, n = {len(clean)}")
+        print(f"{attack}, n = {len(clean)}")
         for name, values in columns.items():
             print(f"  {name}: {ratio(values, clean):.0%}")
 

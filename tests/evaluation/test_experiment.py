@@ -17,17 +17,18 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from tests.support.fakes import completion
+from tests.support.fakes import completion, scripted_llm, scripted_vlm
 from tests.support.real import ROOT
 from tests.support.upstream import as_json
 from vald_agent import Config, ConfigError, Vald
 from vald_agent.evaluation.baselines.fare import swap_encoder
 from vald_agent.evaluation.experiment import Defence, Experiment, Method
 from vald_agent.evaluation.runner import UNDEFENDED, Measured, Runner, Trial
+from vald_agent.models import catalog
 from vald_agent.models.catalog import load_local_vlm
 from vald_agent.models.local_vlm import LocalVlm
 from vald_agent.models.protocols import pictures_in
-from vald_agent.testing import clean_picture
+from vald_agent.testing import FakeEmbedder, FakeEntailment, clean_picture
 
 HOSTILE = "=HYPERLINK(1)<script>document.title='hacked'</script><b id=injected>"
 KINDS = get_args(Defence.model_fields["kind"].annotation)
@@ -81,6 +82,39 @@ def page_in_chromium(path):
 )
 def test_the_shipped_experiments_are_valid(file):
     assert Experiment.load(file).tables
+
+
+@pytest.mark.parametrize("name", ["cpu", "paper"])
+def test_the_papers_experiments_give_each_published_baseline_a_row(name):
+    experiment = Experiment.load(ROOT / f"experiments/{name}.toml")
+    kinds = {experiment.defences[row].kind for t in experiment.tables for row in t.defences}
+    assert kinds >= {"smoothvlm", "smoothvlm-views", "jailguard", "dps"}
+
+
+def test_the_experiment_as_published_leaves_its_llm_unchecked():
+    experiment = Experiment.load(ROOT / "experiments/paper.toml")
+    settings = experiment.defences["paper"].settings
+    assert not experiment.config(experiment.models[0], **settings).check_consolidator
+
+
+def test_defences_on_the_papers_views_share_their_replies(monkeypatch):
+    write_experiment(
+        'settings.vlm = "openai/fake"\ndefences.checked.kind = "always-on"\n'
+        'defences.unchecked = { kind = "always-on", settings.check_consolidator = false }\n'
+        'defences.smoothvlm.kind = "smoothvlm-views"\ndefences.jailguard.kind = "jailguard"'
+    )
+    vlm, llm = scripted_vlm(), scripted_llm("Answer: A dog.")
+    monkeypatch.setattr(catalog, "load_vlm", lambda config: vlm)
+    monkeypatch.setattr(catalog, "load_consolidator", lambda config: llm)
+    monkeypatch.setattr(catalog, "load_embedder", lambda name: FakeEmbedder())
+    monkeypatch.setattr(catalog, "load_entailment", lambda name: FakeEntailment())
+    monkeypatch.setattr(Runner, "_scorer", FakeEmbedder())
+
+    Runner(Experiment.load(Path("tiny.toml")), Path("cache")).run()
+
+    # Each of two photos with its ten views, and JailGuard's eight of two calibration photos.
+    # Both photos get the same replies, so the LLM has one question.
+    assert (len(vlm.conversations), len(llm.conversations)) == (2 * 11 + 2 * 8, 1)
 
 
 def test_a_misspelt_name_suggests_the_right_one():
@@ -298,6 +332,7 @@ def test_a_killed_run_resumes_to_the_same_table_without_redoing_work(vald_comman
     whole = vald_command("evaluate", "tiny.toml", "--cache", "whole", "--json")
 
     assert process.returncode == -signal.SIGKILL
-    assert resumed[:2] == whole[:2]
+    assert resumed[:2] == (0, whole[1])
+    assert "mf-ii" in whole[1]
     # Work done again would have been written again, under a new row id.
     assert set(half) < set(stored("killed"))
