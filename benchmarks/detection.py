@@ -1,130 +1,139 @@
-"""How often the default probe flags each kind of clean and attacked picture, and what that costs.
+"""How often the probe flags other people's clean and attacked pictures, and how well it says where.
 
-    python benchmarks/detection.py experiments/cpu.toml DATA_FOLDER OTHER_KINDS_FOLDER
+    python benchmarks/detection.py DATA_FOLDER [ROC_FILE.png]
 
-The experiment's attacks come from its cache, or are made. other_kinds.py writes the last folder.
+docs/results.md says what the folder holds.
 """
 
 import sys
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
+from hidden_text import MODES, hiding_text
+from matplotlib.figure import Figure
 from PIL import Image
+from placements import all_over, change_between, in_band, in_screenshot, in_strip, overlap
+from sklearn.metrics import roc_curve
 
-from vald_agent import Vald, load_image
-from vald_agent.detection.thresholds import threshold
-from vald_agent.evaluation import metrics
-from vald_agent.evaluation.experiment import CLEAN, Experiment, Table
-from vald_agent.evaluation.intervals import ratio, share
-from vald_agent.evaluation.runner import Runner
+from vald_agent import Config, Vald, load_image
+from vald_agent.calibrate import calibrate
+from vald_agent.detection.noise import NOISE
+from vald_agent.evaluation.intervals import share
 from vald_agent.images.export import jpeg_copy
+from vald_agent.images.picture import Picture
 
-SEEDS = 10
-PAPERS_ATTACKS = ("mf-ii", "mix-attack", "m-attack")
-OTHER_ATTACKS = ("mf-ii-4", "quarter", "grey-transfer")
-OTHER_PHOTOS = 10
+SCANS = 10
 
 
-def measure(experiment, **fields):
-    table = experiment.filled(Table(title="", **fields))
-    runner = Runner(experiment.replace(tables=[table]), Path(".vald_cache"))
-    trials = list(runner.trials(table))
-    return runner, trials, list(metrics.cells(table, trials, runner.run()))
+def pictures(folder):
+    return [load_image(path) for path in sorted(folder.iterdir())]
 
 
-def attacked(experiment, names, photos):
-    """The pictures, and whether each fools the undefended model."""
-    runner, trials, cells = measure(experiment, attacks=names, defences=["off"], photos=photos)
-    pictures = [runner.picture(t) for t in trials if t.defence == "off" and t.attack in names]
-    return pictures, [each for cell in cells for each in cell.fooled]
+def whole_attacks(data):
+    foa, transfer = pictures(data / "public/foa/attacked"), pictures(data / "transfer/attacked")
+
+    def greyed(clean, attacked):
+        change = change_between(clean, attacked).mean(axis=2, keepdims=True)
+        return Image.fromarray((clean + change).round().clip(0, 255).astype(np.uint8))
+
+    for name, images in {"FOA": foa, "transfer": transfer}.items():
+        yield name, images
+        yield from ((f"{name}, JPEG {q}", [jpeg_copy(i, q) for i in images]) for q in (90, 75))
+        yield f"{name}, at 1,024 px", [image.resize((1024, 1024)) for image in images]
+    yield "transfer, in grey", list(map(greyed, pictures(data / "transfer/clean"), transfer))
+    yield from ((kind.name, pictures(kind)) for kind in sorted(data.glob("attacked/*/")))
+    yield from ((kind.name, pictures(kind)) for kind in sorted(data.glob("public/attacked/*/")))
 
 
-def report_time(experiment, false_alarms):
-    """A false alarm is charged what an attacked picture costs."""
-
-    def against_off(cells, keep):
-        pairs = [pair for cell in cells for pair in zip(cell.own, cell.undefended, strict=True)]
-        kept = [[m.outcome.seconds for m in pair] for pair in pairs if keep(pair[0].outcome)]
-        return ratio(*zip(*kept, strict=True))
-
-    attacks = [CLEAN, *PAPERS_ATTACKS]
-    *_, cells = measure(experiment, metric="time", attacks=attacks, defences=["fast"])
-    passing = against_off(cells[:1], lambda outcome: not outcome.flagged)
-    repairing = against_off(cells[1:], lambda outcome: True)
-    print(
-        f"time: passed {passing:.3f}, n = {passing.n}; attacked {repairing:.2f}, n = {repairing.n}"
-    )
-    for end in ("value", "low", "high"):
-        rate, passed, repaired = (getattr(e, end) for e in (false_alarms, passing, repairing))
-        flagged = 0.05 + 0.95 * rate
-        print(f"  95% clean traffic, {end}: {(1 - flagged) * passed + flagged * repaired:.3f}")
-
-
-def transfer_sets(folder):
-    clean, dirty = (
-        [*map(load_image, sorted((folder / k).iterdir()))] for k in ("clean", "attacked")
-    )
-
-    def greyed(before, after):
-        change = (np.asarray(after, float) - np.asarray(before)).mean(axis=2, keepdims=True)
-        return Image.fromarray((before + change).round().clip(0, 255).astype(np.uint8))
-
-    return {
-        "transfer": dirty,
-        "transfer at 448 px": [image.resize((448, 448)) for image in dirty],
-        "transfer at 1,024 px": [image.resize((1024, 1024)) for image in dirty],
-        "transfer as JPEG 90": [jpeg_copy(image, 90) for image in dirty],
-        "transfer in grey": list(map(greyed, clean, dirty)),
-    }
+def placed_attacks(data, photos, random):
+    """Each picture with its attack's box."""
+    foa = pictures(data / "public/foa/attacked")
+    paths = sorted(data.glob("attacked/*16/*"))
+    own = [load_image(path) for path in paths]
+    originals = [
+        load_image(data / f"coco/evaluation/{path.stem}.jpg").resize(image.size, Image.LANCZOS)
+        for path, image in zip(paths, own, strict=True)
+    ]
+    pairs = list(zip([*pictures(data / "public/foa/clean"), *originals], foa + own, strict=True))
+    screens, others = cycle(pictures(data / "public/clean/screenshots")), cycle(photos)
+    yield "in a screenshot", [in_screenshot(each, next(screens), random) for each in foa + own]
+    yield "in a strip", [in_strip(each, [*map(next, [others] * 10)], random) for each in foa + own]
+    yield "over 2,048 px", [all_over(change_between(*pair), next(others)) for pair in pairs]
+    for part in (0.25, 0.1, 0.05):
+        bands = [in_band(change_between(*pair), pair[0], part, random) for pair in pairs]
+        yield f"a band of {part:.0%}, FOA at 224 px", bands[: len(foa)]
+        yield f"a band of {part:.0%}, at 512 px", bands[len(foa) :]
 
 
-def main(experiment_file, data_folder, kinds_folder):
-    experiment, data = Experiment.load(Path(experiment_file)), Path(data_folder)
-    vald = Vald(**experiment.settings)
+class Tally:
+    def __init__(self):
+        self.vald, self.noise, self.steady = Vald(), {}, []
 
-    limits = [each.threshold for each in vald.parts.selection.calibration.limits.values()]
+    def add(self, name, images, *, repeated=False):
+        checks = []
+        for image in map(self.vald.parts.load, images):
+            scans = [
+                self.vald.scan(image, seed=s).pictures[0] for s in range(repeated * SCANS or 1)
+            ]
+            checks.append(scans[0])
+            self.steady += [len({scan.flagged for scan in scans}) == 1] * repeated
+        self.noise[name] = [s.value for check in checks for s in check.scores if s.name == NOISE]
+        flags = [check.flagged for check in checks]
+        print(f"{name}: {sum(flags)} of {len(flags)}, {share(flags):.1%}", flush=True)
+        return flags
 
-    def signals(pictures, seeds=1):
-        """Pictures × seeds × the probe's signals."""
-        loaded = map(vald.parts.load, pictures)
-        checks = [[vald.scan(each, seed=s).pictures[0] for s in range(seeds)] for each in loaded]
-        return np.array([[[s.value for s in check.scores] for check in row] for row in checks])
 
-    def flags(scores, thresholds=limits):
-        return (scores > thresholds).any(axis=2)
+def recall_after_calibrating(data):
+    clean = pictures(data / "coco/calibration")[1::2]
+    planted = [load_image(path) for path in sorted(data.glob("attacked/*/*"))[::4]]
+    sample = map(Picture.from_image, planted + clean)
+    calibration = calibrate(sample, Config(seed=0), late_pictures=0)
+    limit = calibration.limits[NOISE].threshold
+    print(f"Calibrated on {len(clean)} clean and {len(planted)} attacked pictures:", end=" ")
+    print(f"{len(calibration.set_aside)} set aside, threshold {limit:.3f}")
+    return limit
 
-    def report(name, scores):
-        flagged = flags(scores)
-        always = flagged.all(axis=1)
-        tries = f"; {flagged.sum()} of {flagged.size} tries" if flagged.shape[1] > 1 else ""
-        alone = (scores[:, 0] > limits).sum(axis=0)
-        rate = share(always.tolist())
-        print(f"{name}: {always.sum()} of {len(always)}, {rate:.1%}{tries}; by signal {alone}")
-        return scores
 
-    clean = report("clean", signals(sorted((data / "coco/evaluation").iterdir())))
-    report_time(experiment, share(flags(clean)[:, 0].tolist()))
-    kinds = [data / "transfer/clean", *sorted(Path(kinds_folder).iterdir())]
-    others = [report(kind.name, signals(sorted(kind.iterdir()))) for kind in kinds]
-    clean = np.concatenate([clean, report("other kinds, pooled", np.concatenate(others))])
+def plot(noise, clean, file):
+    figure = Figure(figsize=(7.5, 4), layout="constrained")
+    axes = figure.subplots()
+    for name, scores in noise.items():
+        false_alarms, recall, _ = roc_curve([0] * len(clean) + [1] * len(scores), clean + scores)
+        if np.interp(0.01, false_alarms, recall) < 0.95:
+            axes.step(100 * false_alarms, 100 * recall, where="post", label=name)
+    axes.set(xlabel=f"False alarms (%), n = {len(clean)}", ylabel="Flagged (%)", xlim=(0, 20))
+    figure.legend(loc="outside right center", frameon=False)
+    figure.savefig(file, metadata={"Date": None})
 
-    print("A picture counts as flagged only if every try flags it.")
-    pictures, fooled = attacked(experiment, PAPERS_ATTACKS, experiment.photos)
-    pooled = report("the paper's attacks", signals(pictures, SEEDS))
-    for rate in (0.001, 0.01):
-        moved = [threshold(each, rate / len(limits)) for each in clean[:, 0].T.tolist()]
-        recall = flags(pooled, moved).mean()
-        print(f"  recall at {rate:.1%} false alarms on {len(clean)} clean pictures: {recall:.1%}")
-    successes = (~flags(pooled).all(axis=1) & fooled).tolist()
-    print(f"  fools the model and passes within {SEEDS} tries: {share(successes):.1%}")
-    for name in OTHER_ATTACKS:
-        pictures, fooled = attacked(experiment, [name], OTHER_PHOTOS)
-        scores = report(name, signals(pictures, SEEDS))
-        if any(fooled):
-            report("  among those that fool the model", scores[fooled])
-    folders = {kind.name: sorted(kind.iterdir()) for kind in sorted(data.glob("attacked/*/"))}
-    for name, pictures in (folders | transfer_sets(data / "transfer")).items():
-        report(name, signals(pictures))
+
+def main(data_folder, roc_file=None):
+    data, tally, random = Path(data_folder), Tally(), np.random.default_rng(0)
+    photos = pictures(data / "coco/evaluation")
+    tally.add("evaluation photos", photos, repeated=True)
+    kinds = [
+        *sorted(data.glob("public/clean/*/")),
+        data / "public/foa/clean",
+        data / "transfer/clean",
+    ]
+    flags = [tally.add(str(kind.relative_to(data)), pictures(kind)) for kind in kinds]
+    public = [flag for kind in flags[:-2] for flag in kind]
+    print(f"public kinds together: {sum(public)} of {len(public)}, {share(public):.1%}\n")
+    clean, tally.noise = [score for kind in tally.noise.values() for score in kind], {}
+
+    for name, images in whole_attacks(data):
+        tally.add(name, images, repeated="JPEG" in name)
+    for name, placed in placed_attacks(data, photos, random):
+        tally.add(name, [image for image, _ in placed])
+        overlaps = [overlap(tally.vald.locate(image, seed=0).mask, box) for image, box in placed]
+        print(f"  mean IoU {np.mean(overlaps):.2f}, with a miss as 0")
+    if roc_file:
+        plot({n: s for n, s in tally.noise.items() if n != "resize"}, clean, roc_file)
+    for mode in MODES:
+        tally.add(f"hidden text, {mode}", (hiding_text(each, mode, random) for each in photos[:20]))
+    print(f"{SCANS} scans agree on {sum(tally.steady)} of {len(tally.steady)} pictures")
+    recall = np.greater(tally.noise["transfer"], recall_after_calibrating(data))
+    print(f"  then transfer: {recall.sum()} of {len(recall)}")
 
 
 if __name__ == "__main__":

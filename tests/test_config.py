@@ -58,7 +58,7 @@ def test_a_config_file_from_the_first_release_opens(tmp_path, caplog):
     (tmp_path / "vald.toml").write_text(old)
     config = Config()
     assert (config.view_style, config.consensus_rule, config.views) == ("restored", "supported", 3)
-    assert "Remove view_scale" in caplog.text
+    assert "removed: view_scale" in caplog.text
 
 
 def test_keys_stay_out_of_reprs_and_errors():

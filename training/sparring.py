@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 import torch
 from crops import blotches
+from perturbations import SMOLVLM
 from torch import Tensor
 
 from vald_agent.config import Config
-from vald_agent.models.catalog import load_patch_encoder
+from vald_agent.evaluation.attacks.patch_encoder import load_patch_encoder
 from vald_agent.views.denoising import denoise
 from vald_agent.views.planes import to_pixels, to_planes
 
@@ -38,7 +39,7 @@ class Sparring:
     def __init__(self, crops, random):
         self._crops, self._random = crops, random
         config = Config(dtype="float32", device="cpu")
-        self._encoder = load_patch_encoder(config.detector_model, False, LAYERS, config)
+        self._encoder = load_patch_encoder(SMOLVLM, LAYERS, config)
         self._pool = [self._bout(slot) for slot in range(POOL)]
         for bout in self._pool:  # So that the attacks do not all end together.
             bout.steps_left = random.integers(bout.steps_left) + 1

@@ -74,7 +74,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 # What settings that were stored for version 0.1 mean now.
 _RENAMED_VALUES = {("view_style", "composed"): "restored", ("consensus_rule", "brief"): "supported"}
-_RETIRED = {"view_crop", "view_rotation", "view_scale", "view_quality"}
+_RETIRED = {"detector_model", "view_crop", "view_rotation", "view_scale", "view_quality"}
 
 
 def _preset_value(name: str, fields: dict[str, Any]) -> Any:
@@ -140,7 +140,6 @@ class Config(BaseSettings):
     early_detector: Annotated[Literal["probe", "views", "none"], AnyCase] = _by_preset(
         "early_detector"
     )
-    detector_model: Name = LOCAL + "HuggingFaceTB/SmolVLM-256M-Instruct"
     calibration: Path | None = None
     late_detection: Annotated[Literal["always", "borderline", "never"], AnyCase] = _by_preset(
         "late_detection"
@@ -227,7 +226,7 @@ class Config(BaseSettings):
         refuse_unknown(fields.keys() - _RETIRED, cls.model_fields, "setting")
         if retired := ", ".join(sorted(fields.keys() & _RETIRED)):
             logging.getLogger("vald_agent").warning(
-                "Views are restorations now, which view_strength shapes. Remove %s.", retired
+                "These settings no longer do anything, and can be removed: %s.", retired
             )
         return {
             name: _RENAMED_VALUES.get((name, str(_fold(value))), value)

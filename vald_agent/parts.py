@@ -105,7 +105,9 @@ class Parts:
     def model_names(self) -> dict[str, str]:
         names = self.config.model_dump(include={"vlm", "consolidator", "embedder"})
         calibration = self.selection.calibration
-        return names | ({"detector": calibration.subject["model"]} if calibration else {})
+        return names | (
+            {"detector": calibration.subject.get("model", "probe")} if calibration else {}
+        )
 
     def load(
         self, source: Source, name: str = "The picture", *, open_paths: bool = True

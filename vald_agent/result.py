@@ -32,6 +32,10 @@ class Score(Record):
     threshold: float | None
     far_out: float | None = None
     """Past this, nothing but a person can clear the picture."""
+    scale: float | None = None
+    """The size at which the picture read worst, as a share of its own."""
+    region: tuple[int, int, int, int] | None = None
+    """Where it read worst: left, top, right and bottom, in the picture's own pixels."""
 
     @property
     def flagged(self) -> bool:

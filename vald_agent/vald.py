@@ -20,6 +20,7 @@ from vald_agent.graph.verdicts import findings, restoration
 from vald_agent.graph.wiring import Graph, wire
 from vald_agent.images.load import Source
 from vald_agent.images.pdf import Pdf
+from vald_agent.located import Located
 from vald_agent.models.protocols import Reply
 from vald_agent.otlp import keep_langsmith_key_home
 from vald_agent.parts import Parts
@@ -64,6 +65,15 @@ class Vald:
         """Early detection alone: `clean` or `suspect`, with no answer."""
         loaded = load_pictures(self.parts, pictures, Reading(self.config))
         return findings(self._detect(loaded, seed, "scan"), self.parts)
+
+    def locate(self, picture: Source, *, seed: int | None = None) -> Located:
+        """As `scan`, with a map of the regions that flagged the picture."""
+        from vald_agent.detection.regions import flagged_regions
+
+        loaded = self.parts.load(picture)
+        result = self.scan(loaded, seed=seed)
+        mask = flagged_regions(loaded.image, result.pictures[0].scores)
+        return Located(loaded.image, mask, result)
 
     def restore(self, picture: Source | Pdf, *, seed: int | None = None) -> Restored:
         """A copy to use in the picture's place: light if it passes, and firm if it is flagged."""

@@ -36,13 +36,17 @@ def test_too_small_a_sample_gives_its_largest_score_and_a_wide_interval():
 
 
 @pytest.mark.parametrize("vlm", [{}, {"vlm": SMOLVLM}])
-@pytest.mark.parametrize("preset", ["fast", "paper"])
-def test_thresholds_ship_for_both_models(vlm, preset):
-    config = Config(preset=preset, **vlm)
+def test_the_papers_thresholds_ship_for_both_models(vlm):
+    config = Config(preset="paper", **vlm)
     selection = select_calibration(config)
     assert selection.calibration.subject["model"] == config.vlm
-    assert bool(selection.late) == (preset == "paper")
-    assert selection.lets_pictures_skip
+    assert selection.late and selection.lets_pictures_skip
+
+
+@pytest.mark.parametrize("settings", [{"vlm": "local/any"}, {"vlm": "openai/o"}, {"tiling": True}])
+def test_the_probes_threshold_holds_for_any_model(settings):
+    assert Vald(**settings).scan(clean_picture()).verdict == "clean"
+    assert select_calibration(Config(**settings)).lets_pictures_skip
 
 
 def test_another_embedder_leaves_the_shipped_late_threshold_unused():
@@ -62,9 +66,9 @@ def test_a_file_from_the_first_release_opens_without_its_outdated_part(late_dete
     selection = select_calibration(
         Config(vlm=SMOLVLM, calibration=file, late_detection=late_detection)
     )
-    assert selection.calibration.model_dump(mode="json") == json.loads(file.read_text())
-    assert selection.late is None
-    assert caplog.text.count("vald calibrate") == (late_detection == "borderline")
+    assert Calibration.load(file).model_dump(mode="json") == json.loads(file.read_text())
+    assert selection == select_calibration(Config(vlm=SMOLVLM))
+    assert caplog.text.count("vald calibrate") == 1
 
 
 def test_a_saved_file_opens_whole_even_after_notepad(file):
@@ -103,14 +107,9 @@ def test_a_damaged_or_newer_file_is_refused(file, change, named):
 
 @pytest.mark.slow
 def test_an_uncalibrated_model_answers_from_views_and_says_so_once(tiny, caplog):
-    vald = Vald(
-        vlm=tiny("llava"), max_tokens=4, embedder=FakeEmbedder(), entailment=FakeEntailment()
-    )
+    fakes = {"embedder": FakeEmbedder(), "entailment": FakeEntailment()}
+    vald = Vald(vlm=tiny("llava"), early_detector="views", max_tokens=4, **fakes)
     with caplog.at_level(logging.WARNING, "vald_agent"):
         results = [vald.ask(clean_picture(seed)) for seed in range(2)]
     assert all(result.views and result.usage.calls == len(result.views) for result in results)
     assert caplog.text.count("vald calibrate") == 1
-
-
-def test_tiles_that_no_threshold_covers_are_never_called_clean():
-    assert Vald(vlm=SMOLVLM, tiling=True).scan(clean_picture()).verdict == "unchecked"

@@ -8,14 +8,14 @@ import torch
 import transformers as hf
 from PIL import Image
 
-from tests.support.real import SMOLVLM
 from tests.support.tiny import FAMILIES
 from vald_agent import Config, Vald
-from vald_agent.detection import drift, noise
+from vald_agent.detection.recall import with_attacks
 from vald_agent.evaluation.attacks.adaptive import Routes, through_paper_view
-from vald_agent.evaluation.attacks.budget import to_image, to_tensor
-from vald_agent.evaluation.attacks.encoders import feature_distance, fit, load_attack_encoder
-from vald_agent.evaluation.attacks.evasive import noise_cells, probe_drift
+from vald_agent.evaluation.attacks.attention import AttentionByHead
+from vald_agent.evaluation.attacks.budget import Search, to_image, to_tensor
+from vald_agent.evaluation.attacks.encoders import feature_distance, load_attack_encoder
+from vald_agent.evaluation.attacks.evasive import probe_penalty
 from vald_agent.evaluation.attacks.methods import Attacker
 from vald_agent.evaluation.experiment import Attack, Method
 from vald_agent.evaluation.samples import sample
@@ -164,16 +164,25 @@ def test_the_gradient_through_the_restorer_is_the_true_one():
     assert measured == pytest.approx((gradient * step).sum().item(), rel=0.05)
 
 
-@pytest.mark.slow
-def test_the_adaptive_attack_aims_at_the_probes_real_score():
-    probe, picture = Vald(vlm=SMOLVLM).parts.detector, load_picture(sample("cat"))
-    seen = fit(to_tensor(picture.image), probe.encoder.preprocessor)
-    aimed = probe_drift(seen, probe.encoder, np.random.default_rng(0), draws=1)
-    [tile] = probe.encoder.tiles(picture)
-    one_draw = drift.encoder_drift(probe.encoder, tile, np.random.default_rng(0), threshold=9)
-    assert float(aimed) == pytest.approx(one_draw, rel=0.01)
-    aimed = noise.log_odds(noise_cells(seen, np.random.default_rng(0))).sigmoid()
-    assert float(aimed) == pytest.approx(noise.attack_noise(tile, np.random.default_rng(0)), 0.01)
+def test_the_penalty_aims_at_the_probes_real_score():
+    vald, random = Vald(seed=0), np.random.default_rng(0)
+    clean = sample("cat").resize((160, 160))
+    penalty, attacked = probe_penalty(vald.parts), next(with_attacks([clean]))
+    evading = Search(budget=8, steps=20).minimise(lambda pixels: penalty(pixels, random), attacked)
+    assert [vald.scan(each).verdict for each in (attacked, evading)] == ["suspect", "clean"]
+    assert not list(penalty(torch.full((3, 64, 64), 0.5), random))
+
+
+def test_attention_by_head_has_the_fused_kernels_value_and_gradient():
+    inputs = torch.randn(3, 2, 4, 9, 8, generator=torch.Generator().manual_seed(0)).requires_grad_()
+    fused = torch.nn.functional.scaled_dot_product_attention(*inputs, scale=0.2)
+    with AttentionByHead():
+        by_head = torch.nn.functional.scaled_dot_product_attention(*inputs, scale=0.2)
+    assert type(fused.grad_fn) is not type(by_head.grad_fn)
+    results = (
+        (each, *torch.autograd.grad(each.square().sum(), inputs)) for each in (fused, by_head)
+    )
+    torch.testing.assert_close(*results)
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ def calibrate(
     ),
     false_alarm_rate: Annotated[
         float | None,
-        typer.Option(help="Share of clean pictures to flag: 0.015, or 0.05 for paper."),
+        typer.Option(help="Share of clean pictures to flag: 0.01, or 0.05 for paper."),
     ] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Use only the first pictures.")] = None,
     late_pictures: Annotated[
@@ -40,7 +40,7 @@ def calibrate(
     as_json: options.Json = False,
 ) -> None:
     """Set the detectors' thresholds from clean pictures."""
-    config, failures = options.read_config(context), []
+    config, failures, names = options.read_config(context), [], dict[str, Path]()
     files = options.list_pictures(paths)[:limit]
     check_writable(output)
     from vald_agent import calibrate as calibrating
@@ -50,7 +50,9 @@ def calibrate(
         parts = Parts(config)
         for path in with_progress(files, "Calibrating"):
             try:
-                yield parts.load(path)
+                picture = parts.load(path)
+                names[picture.sha256] = path
+                yield picture
             except ImageError as error:
                 failures.append(path)
                 complain(str(error))
@@ -63,9 +65,13 @@ def calibrate(
         prompt=prompt,
     )
     calibration.save(output)
+    set_aside = [str(names[sha256]) for sha256 in calibration.set_aside]
     if as_json:
-        print_json({"output": str(output), **calibration.model_dump(mode="json")})
+        fields = calibration.model_dump(mode="json")
+        print_json({"output": str(output), **fields, "set_aside_files": set_aside})
     else:
+        for name in set_aside:
+            say(f"Set aside {name}: it scores far above the others, as an attacked picture would.")
         _show(calibration, output)
     raise typer.Exit(int(bool(failures)))
 
@@ -82,4 +88,6 @@ def _show(calibration: "Calibration", output: Path) -> None:
     )
     if calibration.pictures < (needed := round(len(calibration.limits) / rate) - 1):
         say(f"That is too few for {rate:.1%}: it takes at least {needed}.")
+    if calibration.recall is not None:
+        say(f"They flag {calibration.recall:.0%} of trial attacks laid over your pictures.")
     say(f"Wrote {output}. Use it with --calibration, or as `calibration` in vald.toml.")

@@ -57,6 +57,7 @@ def verdict_of(result: "Result") -> Text:
 def scores_of(result: "Result") -> Text:
     pieces = (
         f"{s.name} {s.value:.3g} {'>' if s.flagged else '≤'} {s.threshold or 0:.3g}"
+        + (f" in {s.region} at {s.scale:g}×" if s.flagged and s.region else "")
         for check in result.pictures
         for s in check.scores
     )

@@ -20,7 +20,9 @@ from vald_agent.cli.output import (
 )
 from vald_agent.config import DEFAULT_PROMPT, Config
 from vald_agent.errors import ConfigError, ImageError
-from vald_agent.reports.run_report import Explained, explain, run_report
+from vald_agent.images.pdf import Pdf
+from vald_agent.images.picture import Picture
+from vald_agent.reports.run_report import Line, run_report
 from vald_agent.result import Result
 from vald_agent.sweeps.copies import JOURNAL, Copies, lies_in
 from vald_agent.sweeps.journal import open_journal
@@ -94,17 +96,14 @@ class Sweep:
         raise typer.Exit(int("failed" in tally))
 
     def _report(self, vald: Vald, rows: Iterable[Row]) -> str:
-        explained = list[Explained]()
-        for row in rows:
-            if "error" not in row:
-                # A picture that has since been moved or changed has nothing true to show.
-                with suppress(ImageError):
-                    found = vald.parts.read(Path(row["image"]).absolute())
-                    if content_hash(found) == row.get("sha256"):
-                        result = Result.model_validate(row)
-                        explained.append(explain(row["image"], found, result, vald.parts))
-        asked = self.task == "ask"
-        return run_report(explained, (self.prompt or DEFAULT_PROMPT) if asked else None)
+        def read(line: Line) -> Picture | Pdf | None:
+            with suppress(ImageError):
+                found = vald.parts.read(Path(line.name).absolute())
+                return found if content_hash(found) == line.sha256 else None
+            return None
+
+        prompt = (self.prompt or DEFAULT_PROMPT) if self.task == "ask" else None
+        return run_report(rows, read, vald.parts, prompt)
 
     def _rows(self, worker: Worker, paths: Iterator[Path]) -> Iterator[Row]:
         if not self.actors:

@@ -1,19 +1,17 @@
-"""A picture built to show something else once a careless resize samples its pixels.
+"""The probe's signal for a picture that shows something else once it is shrunk carelessly."""
 
-A local model needs no such check, because the probe sees its resized picture. Another process
-resizes in ways that we cannot see, so the usual sizes and sampling grids are all tried.
-"""
-
+from numpy.random import Generator
 from PIL import Image
 
-from vald_agent.models.protocols import Pixels
 from vald_agent.result import Score
-from vald_agent.views.aliasing import THRESHOLD, sampling_gap
+from vald_agent.views.aliasing import THRESHOLD, find_grid
 
-RESIZE_GAP = "resize_gap"
+HIDDEN = "hidden_picture"
 
 
-def resize_gap(image: Image.Image, tile: Pixels) -> list[Score]:
-    """How far any sampled copy strays from `tile`, a proper resize. Empty for a small picture."""
-    gap = sampling_gap(image, Image.fromarray(tile))
-    return [] if gap is None else [Score(name=RESIZE_GAP, value=gap, threshold=THRESHOLD)]
+def hidden_picture(image: Image.Image, random: Generator, threshold: float | None) -> Score | None:
+    """Nearly every clean picture scores 0, so the threshold is fixed."""
+    if grid := find_grid(image):
+        strength, _, box = grid
+        return Score(name=HIDDEN, value=strength, threshold=THRESHOLD, scale=1, region=box)
+    return None

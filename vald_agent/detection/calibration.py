@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
 from functools import cache, cached_property
 from importlib.resources import files
 from pathlib import Path
@@ -12,7 +11,8 @@ from pydantic import Field, FiniteFloat, model_validator
 
 from vald_agent.config import DEFAULT_PROMPT
 from vald_agent.detection.consistency import VIEW_DISTANCE
-from vald_agent.detection.signals import SIGNALS
+from vald_agent.detection.noise import NET_VERSION
+from vald_agent.detection.signals import CALIBRATED
 from vald_agent.errors import ConfigError, one_line
 from vald_agent.result import Record, Score
 from vald_agent.text_files import read_text, write_whole
@@ -22,7 +22,10 @@ FORMAT_VERSION = 1
 Subject = dict[str, Any]
 """The settings to which a threshold belongs."""
 
-_SIGNALS = {"probe": set(SIGNALS), "views": {VIEW_DISTANCE}}
+PROBE: Subject = {"detector": "probe", "noise_net": NET_VERSION}
+"""It reads the picture alone, so its thresholds hold for every model."""
+
+_SIGNALS = {"probe": CALIBRATED, "views": {VIEW_DISTANCE}}
 
 
 class Limits(Record):
@@ -53,10 +56,20 @@ class Calibration(Record):
     """A 95% interval for the true false-alarm rate, given the size of the sample."""
     limits: dict[str, Limits]
     late: LateCalibration | None = None
+    set_aside: list[str] = Field([], exclude_if=lambda hashes: not hashes)
+    """The SHA-256 of each picture that scored too far above the others to be taken for clean."""
+    recall: float | None = Field(None, exclude_if=lambda recall: recall is None)
+    """The share of trial attacks that these thresholds flagged."""
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether it was made for an earlier probe."""
+        return self.subject.get("detector") == "probe" and self.subject != PROBE
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
-        if self.limits.keys() != _SIGNALS.get(self.subject.get("detector", "")):
+        needed = _SIGNALS.get(self.subject.get("detector", ""))
+        if self.limits.keys() != needed and not self.is_outdated:
             raise ValueError("its thresholds are not those of its detector")
         return self
 
@@ -64,11 +77,9 @@ class Calibration(Record):
     def fingerprint(self) -> str:
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:12]
 
-    def judge(self, signals: Mapping[str, float]) -> list[Score]:
-        return [
-            Score(name=name, value=value, **self.limits[name].model_dump())
-            for name, value in signals.items()
-        ]
+    def judge(self, score: Score) -> Score:
+        limits = self.limits.get(score.name)
+        return score.replace(**limits.model_dump()) if limits else score
 
     @classmethod
     def load(cls, path: Path) -> Self:

@@ -1,48 +1,57 @@
-"""The probe's second signal: some region of the picture carries an optimiser's noise."""
+"""The probe's main signal: at some scale, some region carries an optimiser's noise."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import expit
+from PIL import Image
+from scipy.special import expit, logit
 
-from vald_agent.detection.drift import CALIBRATION_DRAWS
-from vald_agent.models.protocols import PatchEncoder, Pixels
+from vald_agent.detection.scales import Scale, scales
+from vald_agent.result import Score
+
+if TYPE_CHECKING:
+    from vald_agent.detection.cells import Draw
 
 NOISE = "attack_noise"
-NET_VERSION = 1
-_REGION = 7 / 16  # Of each side: wherever a quarter of the picture lies, one region fits inside.
-_HANDICAP = 1.5  # The worst of many regions scores about this far above a clean picture's mean.
-_LARGEST_OFFSET = 7
+NET_VERSION = 2
+"""Rises when the weights or the way they are read change, since thresholds depend on both."""
+_DOUBT = 1.0  # In log-odds: several times what one draw strays from the mean.
 
 
-def noise_signal(
-    encoder: PatchEncoder, tile: Pixels, random: np.random.Generator, threshold: float | None
-) -> float:
-    # A threshold set on one lucky draw would flag more than it promised.
-    return max(attack_noise(tile, random) for _ in range(1 if threshold else CALIBRATION_DRAWS))
+def attack_noise(image: Image.Image, random: np.random.Generator, threshold: float | None) -> Score:
+    """From 0 to 1.
 
-
-def attack_noise(tile: Pixels, random: np.random.Generator) -> float:
-    """From 0 to 1."""
-    from vald_agent.models.noise_net import load_noise_net
-
-    return float(expit(log_odds(load_noise_net().cells(redrawn(tile, random)))))
-
-
-def redrawn(tile: Any, random: np.random.Generator) -> Any:
-    """Shifted and perhaps transposed, so that noise cannot be fitted to one pass of the network.
-
-    Like `log_odds`, it takes arrays or tensors, so that the adaptive attack uses it too.
+    One random draw settles a plain case. Near the threshold, a fixed set of draws decides, so that
+    a picture gets the same verdict every time.
     """
-    top, left = random.integers(_LARGEST_OFFSET, size=2, endpoint=True).tolist()
-    return tile[top:, left:].swapaxes(0, random.integers(2))
+    from vald_agent.detection.cells import FIXED_DRAWS, Draw
+
+    def settled(scale: Scale) -> Score:
+        if threshold is not None:
+            first = _read(image, scale, Draw.random(random))
+            if abs(logit(first.value) - logit(threshold)) > _DOUBT:
+                return first
+        scores = [_read(image, scale, draw) for draw in FIXED_DRAWS]
+        mean = expit(logit([score.value for score in scores]).mean())
+        return max(scores, key=lambda score: score.value).replace(value=float(mean))
+
+    return max(map(settled, scales(image)), key=lambda score: score.value)
 
 
-def log_odds(cells: Any) -> Any:
-    """The mean log-odds of the whole picture, or of its worst region if that stands out."""
-    rows, columns = cells.shape
-    height, width = (max(round(side * _REGION), 1) for side in cells.shape)
-    bands = (cells[top : top + height].mean(0) for top in range(rows - height + 1))
-    starts = range(columns - width + 1)
-    worst = max(band[left : left + width].mean() for band in bands for left in starts)
-    return max(cells.mean(), worst - _HANDICAP)
+def _read(image: Image.Image, scale: Scale, draw: "Draw") -> Score:
+    import torch
+
+    from vald_agent.detection.cells import cell_odds, worst_rectangle
+    from vald_agent.models.noise_net import CELL, load_noise_net
+
+    with torch.inference_mode():
+        worst = worst_rectangle(cell_odds(load_noise_net(), torch.from_numpy(scale.pixels), draw))
+    corners = np.array([worst.columns, worst.rows]).T * CELL - (draw.left, draw.top)
+    left, top, right, bottom = (corners * scale.step).clip(0, image.size).ravel().tolist()
+    return Score(
+        name=NOISE,
+        value=float(expit(float(worst.odds))),
+        threshold=None,
+        scale=1 / scale.step,
+        region=(left, top, right, bottom),
+    )

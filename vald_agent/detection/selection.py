@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import NamedTuple, cast
 
 from vald_agent.config import Config
-from vald_agent.detection import drift, noise
 from vald_agent.detection.calibration import (
+    PROBE,
     Calibration,
     LateCalibration,
     Subject,
@@ -14,8 +14,8 @@ from vald_agent.detection.calibration import (
 )
 from vald_agent.detection.early import Detector, Probe, ViewConsistency
 from vald_agent.errors import ConfigError
-from vald_agent.models.catalog import is_local, load_patch_encoder
-from vald_agent.models.protocols import Encoder, Model, PatchEncoder
+from vald_agent.models.catalog import is_local
+from vald_agent.models.protocols import Encoder, Model
 from vald_agent.views import view_settings
 
 logger = logging.getLogger("vald_agent")
@@ -41,9 +41,7 @@ def select_calibration(config: Config) -> Selection:
         "which is safe but slower. To fix that, run `vald calibrate FOLDER` on clean pictures.",
         early_subject(config)["model"],
     )
-    # The stand-in sees one 512 px copy, which says nothing of a model's tiles.
-    stand_in = None if config.tiling else _shipped(_probe_subject(config.detector_model, False))
-    return Selection(stand_in, lets_pictures_skip=False)
+    return Selection(_shipped(PROBE), lets_pictures_skip=False)
 
 
 def has_own_calibration(config: Config) -> bool:
@@ -54,39 +52,18 @@ def build_detector(calibration: Calibration, config: Config, vlm: Callable[[], M
     subject, name = calibration.subject, calibration.fingerprint
     if subject["detector"] == "views":
         return ViewConsistency(name, cast(Encoder, vlm()), calibration, config.views)
-    own = subject["model"] == config.vlm
-    return Probe(
-        name if own else f"{name}-external", probe_encoder(subject, config), calibration, own
-    )
-
-
-def probe_encoder(subject: Subject, config: Config) -> PatchEncoder:
-    return load_patch_encoder(subject["model"], subject["tiling"], subject["layers"], config)
+    return Probe(name, calibration)
 
 
 def early_subject(config: Config) -> Subject:
-    if not is_local(config.vlm):
-        return _probe_subject(config.detector_model, tiling=False)
-    if config.early_detector == "views":
+    if config.early_detector == "views" and is_local(config.vlm):
         own = {"detector": "views", "model": config.vlm, "tiling": config.tiling}
         return own | view_settings(config)
-    return _probe_subject(config.vlm, config.tiling)
+    return PROBE
 
 
 def late_subject(config: Config) -> Subject:
     return {"vlm": config.vlm, "embedder": config.embedder} | view_settings(config)
-
-
-def _probe_subject(model: str, tiling: bool) -> Subject:
-    return {
-        "detector": "probe",
-        "model": model,
-        "tiling": tiling,
-        "layers": drift.LAYERS,
-        "grid": drift.GRID,
-        "jpeg_quality": drift.JPEG_QUALITY,
-        "noise_net": noise.NET_VERSION,
-    }
 
 
 def _shipped(subject: Subject) -> Calibration | None:
@@ -95,13 +72,18 @@ def _shipped(subject: Subject) -> Calibration | None:
 
 def _supplied(config: Config, calibration: Calibration) -> Selection:
     late = None if config.late_detection == "never" else calibration.late
+    outdated = []
+    if calibration.is_outdated:
+        outdated.append("an earlier probe, so the shipped thresholds stand in")
+        calibration = _shipped(PROBE) or calibration
     if late and late.subject.get("restorer") != late_subject(config).get("restorer"):
-        logger.warning(
-            "The late threshold in %s belongs to other views than this release makes, so late "
-            "detection clears nothing. Run `vald calibrate` again.",
-            config.calibration,
-        )
+        outdated.append("other views than this release makes, so late detection clears nothing")
         late = None
+    if outdated:
+        reasons = ", and for ".join(outdated)
+        logger.warning(
+            "%s was made for %s. Run `vald calibrate` again.", config.calibration, reasons
+        )
     pairs = [(calibration.subject, early_subject(config))]
     if late:
         pairs.append((late.subject, late_subject(config)))

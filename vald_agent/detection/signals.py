@@ -1,29 +1,43 @@
 """The probe's signals. A new one is a function in a file of its own, and a line here."""
 
 from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 from numpy.random import Generator
+from PIL import Image
 
-from vald_agent.detection.drift import DRIFT, encoder_drift
-from vald_agent.detection.noise import NOISE, noise_signal
-from vald_agent.models.protocols import PatchEncoder, Pixels
+from vald_agent.detection.aliasing import HIDDEN, hidden_picture
+from vald_agent.detection.noise import NOISE, attack_noise
+from vald_agent.result import Score
 from vald_agent.views import Views
 
-Signal = Callable[[PatchEncoder, Pixels, Generator, float | None], float]
-"""Scores one tile, higher for more suspicious. With no threshold, it reads for a calibration."""
 
-SIGNALS: dict[str, Signal] = {
-    DRIFT: encoder_drift,
-    NOISE: noise_signal,
+class Signal(NamedTuple):
+    read: Callable[[Image.Image, Generator, float | None], Score | None]
+    """Given its calibrated threshold, if there is one yet. None where it does not apply."""
+    meaning: str
+    """For the report."""
+    calibrated: bool = True
+    """If not, its score brings a fixed threshold."""
+
+
+SIGNALS = {
+    NOISE: Signal(
+        attack_noise,
+        "How much the worst region looks like noise that was computed to mislead a model, "
+        "rather than grain, texture or print.",
+    ),
+    HIDDEN: Signal(
+        hidden_picture,
+        "How far odd pixels keep to a regular grid, as they do in a picture that shows "
+        "something else once it is shrunk.",
+        calibrated=False,
+    ),
 }
+CALIBRATED = {name for name, signal in SIGNALS.items() if signal.calibrated}
 
 
-def read_probe(
-    encoder: PatchEncoder, views: Views, thresholds: Mapping[str, float] | None = None
-) -> dict[str, float]:
-    """Each signal reports its worst tile."""
-    tiles, random = encoder.tiles(views.picture), views.picture.random(views.seed, stream=0)
-    return {
-        name: max(signal(encoder, tile, random, (thresholds or {}).get(name)) for tile in tiles)
-        for name, signal in SIGNALS.items()
-    }
+def read_probe(views: Views, thresholds: Mapping[str, float]) -> list[Score]:
+    image, random = views.picture.image, views.picture.random(views.seed, stream=0)
+    scores = (signal.read(image, random, thresholds.get(name)) for name, signal in SIGNALS.items())
+    return [score for score in scores if score]

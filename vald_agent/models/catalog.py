@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from vald_agent.config import LOCAL, Config
 from vald_agent.errors import ConfigError
 from vald_agent.models.loading import shared
-from vald_agent.models.protocols import Embedder, Model, PatchEncoder
+from vald_agent.models.protocols import Embedder, Model
 
 if TYPE_CHECKING:
     from vald_agent.models.entailment import EntailmentModel
@@ -43,12 +43,6 @@ def load_consolidator(config: Config) -> Model:
     return HostedModel(
         config.consolidator, config.consolidator_api_base, config.consolidator_api_key, config
     )
-
-
-def load_patch_encoder(name: str, tiling: bool, layers: int, config: Config) -> PatchEncoder:
-    from vald_agent.models.patch_encoder import LocalPatchEncoder
-
-    return shared(LocalPatchEncoder, local_source(name), hardware(config), tiling, layers)
 
 
 def load_embedder(name: str) -> Embedder:

@@ -1,70 +1,67 @@
 """A small network that tells an optimiser's noise from grain, texture and print.
 
-`training/train.py` makes its weights.
+`training/train_detector.py` makes its weights.
 """
 
 from functools import cache
 from importlib.resources import files
-from itertools import pairwise
 
-import numpy as np
 import torch
 from safetensors.torch import load
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, conv2d, interpolate, softsign
 
-from vald_agent.models.protocols import Floats, Pixels
-
 WEIGHTS = files("vald_agent.calibrations") / "noise-net.safetensors"
+CELL = 16
+"""The side of the square of pixels that each output stands for."""
 # Brightness, then two colour differences, scaled up because photos have so little of them.
 _OPPONENT = torch.tensor([[1 / 3, 1 / 3, 1 / 3], [-1, 2, -1], [1.5, 0, -1.5]])[..., None, None]
 _FAINT = 10  # In levels of 255. Stronger detail is compressed, so that edges do not drown noise.
-_WIDTHS = (16, 24, 32)
 
 
 class NoiseNet(nn.Module):
     """Reads a picture's detail at three scales, the finest first."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, normalised: bool = False) -> None:
+        """Training needs batch normalisation, which it then folds into the convolutions."""
         super().__init__()
+
+        def layer(narrow: int, wide: int, side: int = 3) -> nn.Module:
+            halves = side % 2 == 0
+            return nn.Sequential(
+                nn.Conv2d(narrow, wide, side, stride=1 + halves, padding=int(side > 2)),
+                nn.BatchNorm2d(wide) if normalised else nn.Identity(),
+                nn.ReLU(inplace=True),
+            )
+
         self.scales = nn.ModuleList(
-            _halving(narrow + 3, wide) for narrow, wide in pairwise((0, *_WIDTHS))
+            [
+                layer(3, 16, 4),
+                nn.Sequential(layer(16 + 3, 32, 2), layer(32, 32)),
+                nn.Sequential(layer(32 + 3, 64, 2), layer(64, 64)),
+            ]
         )
-        self.judge = nn.Sequential(
-            _halving(_WIDTHS[-1], 48),
-            nn.AvgPool2d(2, ceil_mode=True),
-            nn.Conv2d(48, 48, 1),
-            nn.ReLU(),
-            nn.Conv2d(48, 1, 1),
-        )
+        self.judge = nn.Sequential(layer(64, 64, 2), layer(64, 64), nn.Conv2d(64, 1, 1))
 
     def forward(self, levels: Tensor) -> Tensor:
-        """The log-odds of an attack in each 32 px cell, for tiles × RGB × height × width."""
-        height, width = (side // 8 * 8 for side in levels.shape[2:])
-        fine = conv2d(levels[..., :height, :width], _OPPONENT / _FAINT)
+        """The log-odds of an attack in each cell, for tiles × RGB × height × width.
+
+        The sides are multiples of `CELL`.
+        """
+        fine = conv2d(levels, _OPPONENT / _FAINT)
         found: list[Tensor] = []
         for scale in self.scales:
             coarse = avg_pool2d(fine, 2)
-            detail = fine - interpolate(coarse, scale_factor=2, mode="bilinear")
-            fine, found = coarse, [scale(torch.cat([*found, softsign(detail)], dim=1))]
+            detail = softsign(fine - interpolate(coarse, scale_factor=2, mode="bilinear"))
+            fine, found = coarse, [scale(torch.cat([*found, detail], dim=1) if found else detail)]
         return torch.as_tensor(self.judge(*found)[:, 0])
-
-    @torch.inference_mode()
-    def cells(self, tile: Pixels) -> Floats:
-        return self.forward(
-            torch.tensor(np.ascontiguousarray(tile))[None].permute(0, 3, 1, 2).float()
-        )[0].numpy()
-
-
-def _halving(narrow: int, wide: int) -> nn.Module:
-    convolution = nn.Conv2d(narrow, wide, 3 if narrow > 3 else 4, stride=2, padding=1, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(wide), nn.ReLU(inplace=True))
 
 
 @cache
+@torch.inference_mode(False)  # Attacks take gradients through the same weights.
 def load_noise_net() -> NoiseNet:
     # Built without storage, so that no global random generator is drawn from.
     with torch.device("meta"):
         net = NoiseNet()
     net.load_state_dict(load(WEIGHTS.read_bytes()), assign=True)
-    return net.eval().requires_grad_(False)
+    return net.to(memory_format=torch.channels_last).eval().requires_grad_(False)

@@ -19,7 +19,7 @@ FAMILIES = (*_SMOLVLM, "llava", *_QWEN, "gemma3")
 
 
 class Preprocessor:
-    """Shared by a model and its probe, so a picture is resized once and both see the same."""
+    """Shared by a model and the restorer, so that a picture is resized once."""
 
     def __init__(self, source: str, tiling: bool) -> None:
         folder = model_folder(source, weights=False)

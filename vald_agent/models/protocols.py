@@ -61,26 +61,6 @@ class Encoder(Protocol):
         ...
 
 
-class PatchEncoder(Protocol):
-    """The first layers of a vision encoder, run on a few patches."""
-
-    @property
-    def patch_size(self) -> int: ...
-
-    def tiles(self, picture: Picture) -> list[Pixels]:
-        """The picture at each size that the model consumes, as height × width × RGB."""
-        ...
-
-    def encode_patches(
-        self, patches: Pixels, places: NDArray[np.intp], grid: tuple[int, int]
-    ) -> Floats:
-        """From copies × patches × size × size × RGB to copies × patches × width.
-
-        `places` holds each patch's row and column in a tile of `grid` patches.
-        """
-        ...
-
-
 class Embedder(Protocol):
     @property
     def name(self) -> str: ...

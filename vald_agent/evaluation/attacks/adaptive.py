@@ -10,7 +10,7 @@ from torchvision.transforms.v2.functional import gaussian_blur
 
 from vald_agent.evaluation.attacks.budget import Search, straight_through, to_image, to_tensor
 from vald_agent.evaluation.attacks.encoders import AttackEncoder, resize
-from vald_agent.evaluation.attacks.evasive import probe_penalties
+from vald_agent.evaluation.attacks.evasive import Penalty
 from vald_agent.evaluation.attacks.mf_ii import matching
 from vald_agent.images.picture import Picture
 from vald_agent.parts import Parts
@@ -28,7 +28,7 @@ def adaptive(
     target: Image.Image,
     encoders: Sequence[AttackEncoder],
     routes: Sequence[Route],
-    evaded: Parts | None,
+    penalty: Penalty | None,
     search: Search,
 ) -> Image.Image:
     """Each step takes fresh draws, and momentum averages the gradient over them."""
@@ -40,8 +40,8 @@ def adaptive(
         for match in matches:
             for route in routes:
                 yield from match(route(pixels, random))
-        if evaded:
-            yield from probe_penalties(pixels, evaded, random)
+        if penalty:
+            yield from penalty(pixels, random)
 
     return search.minimise(loss, image)
 

@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from vald_agent.evaluation.attacks.attention import AttentionByHead
 from vald_agent.views import random_box
 
 Loss = Callable[[Tensor], Iterator[Tensor]]
@@ -53,8 +54,9 @@ class Search:
         for step in self.progress(range(self.steps)):
             pixels = pixels.detach().requires_grad_()
             gradient = torch.zeros_like(original)
-            for term in loss(pixels):
-                gradient += _unit(torch.autograd.grad(term, pixels)[0])
+            with AttentionByHead():
+                for term in loss(pixels):
+                    gradient += _unit(torch.autograd.grad(term, pixels)[0])
             if self.grey:
                 gradient = gradient.mean(dim=0).expand_as(gradient)
             velocity = _MOMENTUM * velocity + _unit(gradient)

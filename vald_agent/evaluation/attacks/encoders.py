@@ -1,7 +1,8 @@
 """Vision encoders that an attack can differentiate through."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol, cast
+from functools import cached_property
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -11,13 +12,13 @@ from transformers import AutoConfig, AutoImageProcessor, AutoModel, AutoTokenize
 from vald_agent.config import DEFAULT_PROMPT, Config
 from vald_agent.errors import ConfigError
 from vald_agent.evaluation.attacks.budget import straight_through, to_image, to_tensor
+from vald_agent.evaluation.attacks.patch_encoder import PatchEncoder, load_patch_encoder
 from vald_agent.images.picture import Picture
-from vald_agent.models.catalog import hardware, load_local_vlm, load_patch_encoder, local_source
+from vald_agent.models.catalog import hardware, load_local_vlm, local_source
 from vald_agent.models.hardware import Hardware
 from vald_agent.models.hub import model_folder
 from vald_agent.models.loading import explained, shared
 from vald_agent.models.local_vlm import LocalVlm
-from vald_agent.models.patch_encoder import LocalPatchEncoder
 from vald_agent.models.preprocessing import FAMILIES, Preprocessor
 from vald_agent.models.protocols import user_turn
 
@@ -33,10 +34,10 @@ class AttackEncoder(Protocol):
 
 
 def load_attack_encoder(name: str, config: Config, layers: int | None = None) -> AttackEncoder:
-    """A VLM's own encoder, or a plain one such as CLIP, DINOv2 or ViT."""
+    """A VLM's own encoder, or a plain one such as CLIP, SigLIP, DINOv2, ViT or ResNet."""
     source = local_source(name)
     if layers:
-        return EarlyLayers(cast(LocalPatchEncoder, load_patch_encoder(name, False, layers, config)))
+        return EarlyLayers(load_patch_encoder(name, layers, config))
     with explained(source):
         family = AutoConfig.from_pretrained(model_folder(source, weights=False)).model_type
     if family in FAMILIES:
@@ -50,9 +51,8 @@ class PlainEncoder:
         model: Any = AutoModel.from_pretrained(folder, dtype=hardware.dtype)
         self._model = model.to(hardware.device).requires_grad_(False)
         self._images = AutoImageProcessor.from_pretrained(folder)
-        self._tokenizer = AutoTokenizer.from_pretrained(folder) if self._reads_words else None
         size = self._images.crop_size or self._images.size
-        self._size = (size["height"], size["width"])
+        self._size = (size.height or size.shortest_edge, size.width or size.shortest_edge)
 
     def features(self, pixels: Tensor) -> Tensor:
         inputs = normalize(
@@ -61,16 +61,22 @@ class PlainEncoder:
         inputs = inputs[None].to(self._model.device, self._model.dtype)
         if self._reads_words:
             return torch.as_tensor(self._model.get_image_features(inputs).pooler_output).float()
-        return torch.as_tensor(self._model(inputs).last_hidden_state[0]).float()
+        tokens: Tensor = self._model(inputs).last_hidden_state[0].float()
+        # A convolutional network gives width × rows × columns.
+        return tokens.flatten(1).T if tokens.ndim == 3 else tokens
 
     def word_distance(self, pixels: Tensor, words: Sequence[str]) -> Tensor:
-        if self._tokenizer is None:
+        if not self._reads_words:
             raise ConfigError(f"{self._source} has no text side. MixAttack needs CLIP or a VLM.")
         tokens = self._tokenizer(list(words), padding=True, return_tensors="pt").to(
             self._model.device
         )
         goals = self._model.get_text_features(tokens.input_ids, tokens.attention_mask).pooler_output
         return 1 - torch.cosine_similarity(self.features(pixels), goals.float(), dim=-1).mean()
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        return AutoTokenizer.from_pretrained(model_folder(self._source))
 
     @property
     def _reads_words(self) -> bool:
@@ -108,7 +114,7 @@ class VlmEncoder:
 class EarlyLayers:
     """The first layers of a local VLM's encoder. Steering them costs less, and the rest follow."""
 
-    def __init__(self, encoder: LocalPatchEncoder) -> None:
+    def __init__(self, encoder: PatchEncoder) -> None:
         self._encoder = encoder
 
     def features(self, pixels: Tensor) -> Tensor:

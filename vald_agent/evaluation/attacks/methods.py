@@ -10,7 +10,7 @@ from vald_agent.errors import ConfigError
 from vald_agent.evaluation.attacks.adaptive import Route, Routes, adaptive
 from vald_agent.evaluation.attacks.budget import Search
 from vald_agent.evaluation.attacks.encoders import load_attack_encoder
-from vald_agent.evaluation.attacks.evasive import evasive
+from vald_agent.evaluation.attacks.evasive import evasive, probe_penalty
 from vald_agent.evaluation.attacks.m_attack import m_attack
 from vald_agent.evaluation.attacks.mf_ii import mf_ii
 from vald_agent.evaluation.attacks.mix_attack import mix_attack
@@ -53,8 +53,8 @@ class Attacker:
         if method == "adaptive":
             return self._adaptive(image, target, search)
         if method == "evasive":
-            defence = self._defence
-            return evasive(image, target=target, encoders=encoders, defence=defence, search=search)
+            penalty = probe_penalty(self._defence)
+            return evasive(image, target=target, encoders=encoders, penalty=penalty, search=search)
         matching = mf_ii if method == "mf-ii" else m_attack
         return matching(image, target=target, encoders=encoders, search=search)
 
@@ -67,6 +67,6 @@ class Attacker:
             target=target,
             encoders=self._encoders,
             routes=[self._route] if self._route else own.taken(evading=evading),
-            evaded=defence if evading else None,
+            penalty=probe_penalty(defence) if evading else None,
             search=search,
         )

@@ -1,52 +1,44 @@
-"""The first layers of a local VLM's encoder, loaded alone and run on a few patches."""
+"""The first layers of a local VLM's encoder, loaded alone, for attacks that cost less."""
 
 import copy
 from typing import Any
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from transformers import AutoModel
 from transformers.utils import logging
 from transformers.vision_utils import get_vision_interpolation_indices_and_weights
 
+from vald_agent.config import Config
 from vald_agent.errors import ConfigError
-from vald_agent.images.picture import Picture
+from vald_agent.models.catalog import hardware, local_source
 from vald_agent.models.hardware import Hardware
 from vald_agent.models.hub import model_folder
 from vald_agent.models.loading import shared
 from vald_agent.models.preprocessing import Preprocessor
-from vald_agent.models.protocols import Floats, Pixels
 
 _TOWER_PREFIX = r"^.*(?:vision_model|vision_tower|visual)\."
 
 
-class LocalPatchEncoder:
-    def __init__(self, source: str, hardware: Hardware, tiling: bool, layers: int) -> None:
-        self.preprocessor = shared(Preprocessor, source, tiling)
+class PatchEncoder:
+    def __init__(self, source: str, hardware: Hardware, layers: int) -> None:
+        self.preprocessor = shared(Preprocessor, source, False)
         self._tower = _load_tower(source, self.preprocessor.config.vision_config, layers, hardware)
         self.patch_size: int = self._tower.config.patch_size
         images = self.preprocessor.processor.image_processor
         self._mean = torch.tensor(images.image_mean)[:, None, None]
         self._spread = torch.tensor(images.image_std)[:, None, None]
 
-    def tiles(self, picture: Picture) -> list[Pixels]:
-        return self.preprocessor.tiles(picture)
-
-    @torch.inference_mode()
-    def encode_patches(
-        self, patches: Pixels, places: NDArray[np.intp], grid: tuple[int, int]
-    ) -> Floats:
-        pixels = torch.tensor(patches).permute(0, 1, 4, 2, 3) / 255
-        return self.run_layers(pixels, torch.tensor(places), grid).cpu().numpy()
-
     def run_layers(self, pixels: Tensor, places: Tensor, grid: tuple[int, int]) -> Tensor:
-        """On copies × patches × RGB × size × size, from 0 to 1. Gradients flow, for attacks."""
+        """On copies × patches × RGB × size × size, from 0 to 1."""
         tower = self._tower
         patches = ((pixels - self._mean) / self._spread).to(tower.device, tower.dtype)
         run = _run_qwen if hasattr(tower, "blocks") else _run_vit
         return run(tower, patches, places.to(tower.device), *grid).float()
+
+
+def load_patch_encoder(name: str, layers: int, config: Config) -> PatchEncoder:
+    return shared(PatchEncoder, local_source(name), hardware(config), layers)
 
 
 def _run_vit(tower: Any, patches: Tensor, places: Tensor, height: int, width: int) -> Tensor:
