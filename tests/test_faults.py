@@ -41,8 +41,11 @@ def test_a_failing_vlm_never_falls_back_on_the_raw_picture(upstream, fault, ever
     assert not upstream.saw_tampering
     for text in (*seen, caplog.text):
         assert not any(word in text for word in ("hydrant", "'clean'", KEY, "iVBORw0KGgoAAAA"))
-    if every == 1:
-        assert not any("'repaired'" in text for text in seen) or fault == "cut off"
+    if every == 1 and fault == "cut off":
+        assert "finish_reason='length'" in seen[0]
+        assert "'finish_reason': 'length'" in seen[1]
+    elif every == 1:
+        assert not any("'repaired'" in text for text in seen)
 
 
 @pytest.mark.parametrize("fault", FAULTS)

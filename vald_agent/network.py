@@ -1,4 +1,4 @@
-"""One background event loop for all our network calls, and the deadline that bounds them.
+"""One background event loop for all our network calls, and the proxy that they go through.
 
 Connection pools belong to a loop, so sharing one makes them safe from any thread or other loop.
 It also lets synchronous callers cancel a call, which a blocked thread could not do.
@@ -6,43 +6,36 @@ It also lets synchronous callers cancel a call, which a blocked thread could not
 
 import asyncio
 import atexit
-import math
 import os
 import threading
-from collections.abc import Coroutine, Iterator
-from contextlib import contextmanager
-from contextvars import Context, ContextVar
+import urllib.request
+from collections.abc import Coroutine
+from contextvars import Context
 from typing import Any, TypeVar
 
 from vald_agent.waiting import result_of
 
 T = TypeVar("T")
 
-deadline: ContextVar[float] = ContextVar("deadline", default=math.inf)
-"""When the current request's time runs out, on `time.monotonic`'s clock."""
-
 _running: dict[int, tuple[asyncio.AbstractEventLoop, threading.Thread]] = {}
 _lock = threading.Lock()
 
 
-@contextmanager
-def ending_at(moment: float) -> Iterator[None]:
-    token = deadline.set(moment)
-    try:
-        yield
-    finally:
-        deadline.reset(token)
-
-
 def wait_for(work: Coroutine[Any, Any, T]) -> T:
-    """`work` sees no context variable but the deadline.
+    """`work` sees no context variable.
 
     Timers, even cancelled ones, and pooled connections keep the context that they were made in.
     The caller's would keep its whole request, pictures and all.
     """
-    bare = Context()
-    bare.run(deadline.set, deadline.get())
-    return result_of(bare.run(asyncio.run_coroutine_threadsafe, work, _loop()))
+    return result_of(Context().run(asyncio.run_coroutine_threadsafe, work, _loop()))
+
+
+def proxy_for(scheme: str, host: str) -> str | None:
+    """As `HTTP_PROXY`, `NO_PROXY` and their kin have it. `host` may have a port."""
+    proxies = urllib.request.getproxies()
+    if not (proxy := proxies.get(scheme, proxies.get("all"))) or urllib.request.proxy_bypass(host):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 def _loop() -> asyncio.AbstractEventLoop:

@@ -38,22 +38,26 @@ async def in_thread(work: Callable[[], T]) -> T:
         caller.left.set_result(None)
 
 
-def on_callers_loop(work: Coroutine[Any, Any, T]) -> T:
-    """Inside `in_thread`: runs what belongs to the caller's loop, such as its HTTP client."""
+def on_callers_loop(work: Coroutine[Any, Any, T]) -> Future[T]:
+    """Inside `in_thread`: starts what belongs to the caller's loop, such as its HTTP client."""
     caller = _caller.get()
     assert caller
-    return result_of(asyncio.run_coroutine_threadsafe(work, caller.loop))
+    return asyncio.run_coroutine_threadsafe(work, caller.loop)
 
 
 def result_of(running: Future[T]) -> T:
     try:
-        if caller := _caller.get():
-            either: list[Future[Any]] = [running, caller.left]
-            wait(either, return_when=FIRST_COMPLETED)
-            stop_if_caller_left()
+        is_done_within(running, None)
         return running.result()
     finally:
         running.cancel()
+
+
+def is_done_within(running: Future[Any], seconds: float | None) -> bool:
+    caller = _caller.get()
+    wait([running, caller.left] if caller else [running], seconds, FIRST_COMPLETED)
+    stop_if_caller_left()
+    return running.done()
 
 
 def caller_left() -> bool:

@@ -91,7 +91,7 @@ def test_bench_sets_each_preset_beside_off_by_stage(vald_command, tiny):
     assert [(row["pictures"], row["preset"]) for row in rows] == [
         (kind, preset) for kind in ("clean", "attacked") for preset in ("off", "strict")
     ]
-    assert rows[0]["ratio"]["value"] == 1
+    assert rows[1]["ratio"]["value"] == pytest.approx(rows[1]["seconds"] / rows[0]["seconds"])
     assert "answer_views" in rows[1]["stages"]
 
 

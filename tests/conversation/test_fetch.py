@@ -4,7 +4,7 @@ import gzip
 import time
 
 import pytest
-from langchain_core.messages import HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from pytest_httpserver import HTTPServer
 from werkzeug import Response
 
@@ -147,3 +147,15 @@ def test_a_computer_tools_screenshot_is_fetched_though_it_is_the_whole_text(serv
     kind = {"type": "computer_call_output"}
     shot = ToolMessage(server.url_for("/a"), tool_call_id="1", additional_kwargs=kind)
     assert chat().invoke([shot]).response_metadata["vald"]["verdict"] == "repaired"
+
+
+def test_a_turns_addresses_share_one_limit_of_bytes(server):
+    server.expect_request("/a").respond_with_data(CLEAN)
+    messages = [HumanMessage([showing(server.url_for(f"/a?{n}")).content[0] for n in range(30)])]
+    guarded = chat(max_bytes=int(2.5 * len(CLEAN)))
+    with pytest.raises(ImageError, match=r"takes this request to .* max_bytes"):
+        guarded.invoke(messages)
+    assert len(server.log) == 3
+
+    guarded.invoke([*messages, AIMessage("Too many."), "Never mind."])
+    assert len(server.log) < 15

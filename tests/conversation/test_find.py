@@ -217,4 +217,4 @@ CONTENT = st.lists(st.dictionaries(KEYS, BLOCKS), max_size=3)
 def test_any_content_is_answered_without_raw_pixels_or_is_an_image_error(content):
     assume(all(isinstance(block.get("type", ""), str) for block in content))  # LangChain's rule.
     with contextlib.suppress(ImageError):
-        assert not send(HumanMessage(content))[1].saw_tampering
+        assert B64 not in repr(send(HumanMessage(content))[1].seen)

@@ -80,7 +80,7 @@ def test_its_bytes_never_reach_the_model_and_all_else_arrives_equal(file, encodi
     turn = GUARD.turn(messages, respond)
 
     assert (turn.result.verdict, len(received)) == ("repaired", 2)
-    assert messages == planted(encoding(file), steps, role) or encoding is load_image
+    assert messages == planted(encoding(file), steps, role)
     for conversation in received:
         copy = dug_up(conversation, steps)
         assert conversation == planted(copy, steps, role)

@@ -129,7 +129,7 @@ def test_twenty_turns_check_each_picture_once():
     assert [verdict(reply) for reply in messages[1::2]] == ["clean"] * 7 + ["repaired"] * 13
 
 
-def test_a_shared_store_carries_a_flag_to_another_process():
+def test_a_shared_store_carries_a_flag_to_another_instance():
     store = InMemoryByteStore()
     wrap(verdict_store=store)[0].invoke([asking(tampered_picture())])
     other, _ = wrap(verdict_store=store)

@@ -9,7 +9,7 @@ from vald_agent.models.hardware import choose_hardware
     ("cuda", "mps", "bfloat16", "expected"),
     [
         (True, False, True, "cuda, bfloat16"),
-        (True, False, False, "cuda, float32"),
+        (True, False, False, "cuda, float16"),
         (False, True, True, "mps, bfloat16"),
         (False, False, True, "cpu, bfloat16"),
         (False, False, False, "cpu, float32"),

@@ -1,11 +1,11 @@
 import asyncio
 import threading
-import time
 from functools import partial
 
 import pytest
 
-from vald_agent import ModelError, network
+from vald_agent import ModelError
+from vald_agent.deadline import Deadline
 from vald_agent.images.load import load_picture
 from vald_agent.models.protocols import Reply, user_turn
 from vald_agent.server.scheduler import Scheduler
@@ -82,6 +82,16 @@ async def test_a_bad_or_abandoned_request_costs_the_others_nothing(vlm):
 
 
 def test_a_request_past_its_deadline_is_not_begun(vlm):
-    with network.ending_at(time.monotonic() - 1), pytest.raises(ModelError, match="deadline"):
+    with Deadline(0).in_force(), pytest.raises(ModelError, match="deadline"):
         Scheduler(vlm).generate([user_turn([], "late")])
     assert vlm.batches == []
+
+
+async def test_a_request_does_not_wait_past_its_deadline_for_anothers_step(vlm):
+    [first] = await submit(vlm, ["first"])
+    with Deadline(0.05).in_force(), pytest.raises(ModelError, match="deadline"):
+        vlm.scheduler.generate([user_turn([], "late")])
+    assert vlm.encoded == []
+    vlm.release.set()
+    await first
+    assert vlm.batches == [(["first"], 1)]

@@ -4,7 +4,7 @@ import torch
 import transformers as hf
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
-FAMILIES = ("llava", "qwen3_vl", "gemma3")
+FAMILIES = ("llava", "qwen3_vl", "qwen3_vl_moe", "gemma3")
 
 _TEXT = {
     "vocab_size": 280,
@@ -23,7 +23,8 @@ _VIT = _VISION | {"num_hidden_layers": 3, "num_attention_heads": 2, "image_size"
 def save_tiny(family, folder):
     with torch.random.fork_rng():
         torch.manual_seed(0)
-        config, processor = {"llava": _llava, "qwen3_vl": _qwen, "gemma3": _gemma}[family]()
+        makers = {"llava": _llava, "qwen3_vl": _qwen, "qwen3_vl_moe": _qwen_moe, "gemma3": _gemma}
+        config, processor = makers[family]()
         model = hf.AutoModelForImageTextToText.from_config(config)
         if family == "gemma3":  # It starts at zero, which would blind the model.
             torch.nn.init.normal_(model.model.multi_modal_projector.mm_input_projection_weight)
@@ -66,7 +67,12 @@ def _llava():
     ), processor
 
 
-def _qwen():
+def _qwen_moe():
+    experts = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32}
+    return _qwen(hf.Qwen3VLMoeConfig, **experts)
+
+
+def _qwen(kind=hf.Qwen3VLConfig, **more_text):
     markers = {
         "image_token": "<|image_pad|>",
         "video_token": "<|video_pad|>",
@@ -84,8 +90,8 @@ def _qwen():
     vision |= {"num_position_embeddings": 64, "deepstack_visual_indexes": [0, 1]}
     rope = {"rope_type": "default", "rope_theta": 1e4, "mrope_section": [4, 2, 2]}
     ids = {f"{name}_id": tokenizer.convert_tokens_to_ids(text) for name, text in markers.items()}
-    text = _TEXT | {"rope_parameters": rope}
-    return hf.Qwen3VLConfig(vision_config=vision, text_config=text, **ids), processor
+    text = _TEXT | {"rope_parameters": rope} | more_text
+    return kind(vision_config=vision, text_config=text, **ids), processor
 
 
 def _gemma():

@@ -104,6 +104,27 @@ def test_a_row_stands_only_for_the_content_that_was_checked(vald_command):
     assert rows[-1]["pictures"][0]["sha256"] == load_picture(names[0]).sha256
 
 
+def test_a_row_does_not_stand_for_its_namesake_in_another_folder(vald_command, monkeypatch):
+    rows, [name] = Path("rows.jsonl").absolute(), make_photos(1)
+    vald_command("scan", "photos", "-o", rows, *OFF)
+    Path("other/photos").mkdir(parents=True)
+    monkeypatch.chdir("other")
+    clean_picture(9).save(name)
+    vald_command("scan", "photos", "-o", rows, *OFF)
+    assert [row["sha256"] for row in rows_in(rows)] == [load_picture(name).sha256]
+
+
+@pytest.mark.slow
+def test_a_row_made_without_a_detector_does_not_stand_with_one(vald_command):
+    make_photos(1)
+    scan = ["scan", "photos", "-o", "rows.jsonl", "--vlm", SMOLVLM]
+    vald_command(*scan, "--set", "early_detector=none")
+    [before] = rows_in("rows.jsonl")
+    vald_command(*scan)
+    [after] = rows_in("rows.jsonl")
+    assert (before["verdict"], bool(after["pictures"][0]["scores"])) == ("unchecked", True)
+
+
 @pytest.mark.parametrize(
     ("setting", "again"), [("restore_passing=true", True), ("views=3", True), ("timeout=5", False)]
 )

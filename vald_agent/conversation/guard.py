@@ -8,6 +8,7 @@ from vald_agent.conversation.find import find_attachments, question_in
 from vald_agent.conversation.pins import FolderStore, MemoryStore, Pins, Store
 from vald_agent.conversation.reader import Reader, Resolver
 from vald_agent.conversation.transcript import Transcript
+from vald_agent.deadline import Deadline
 from vald_agent.errors import TooLarge
 from vald_agent.graph.request import Request, Shown
 from vald_agent.graph.verdicts import unchecked, with_unchecked
@@ -30,6 +31,8 @@ class Host:
     may_vote: bool = True
     trusted_ids: Container[str] = ()
     """Provider files whose pixels we restored ourselves."""
+    make_room: Callable[[int], None] = lambda pixels: None
+    """Returns once the turn may decode that many pixels."""
     thread_id: str | None = None
     pins: Mapping[str, Any] = field(default_factory=dict)
     """What earlier turns left in the thread's own state."""
@@ -71,7 +74,11 @@ class Guard:
         return self.vald.parts.read(self._reader.content(payload, name), name)
 
     def turn(self, messages: Sequence[Any], respond: Respond, host: Host | None = None) -> Turn:
-        host, config, parts = host or Host(), self.vald.config, self.vald.parts
+        with Deadline(self.vald.config.deadline).in_force():
+            return self._turn(messages, respond, host or Host())
+
+    def _turn(self, messages: Sequence[Any], respond: Respond, host: Host) -> Turn:
+        config, parts = self.vald.config, self.vald.parts
         watching = self.vald.plan.watching
         if not (found := find_attachments(messages)):
             return Turn(None, respond([messages], True)[0])
@@ -79,7 +86,7 @@ class Guard:
         if count > config.max_pictures and self._counts_pictures and not watching:
             raise TooLarge(f"{count} new pictures is over the limit of {config.max_pictures}.")
         transcript = Transcript(messages, host.in_process)
-        transcript.take(found, self._reader, config, host.trusted_ids)
+        transcript.take(found, self._reader, config, host.trusted_ids, host.make_room)
 
         unseen = [*transcript.opaque, *(attachment for attachment, _ in transcript.unreadable)]
         passed = (

@@ -3,14 +3,13 @@
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from vald_agent.conversation.find import Attachment
 from vald_agent.conversation.payloads import holding, is_address, is_data_url
 from vald_agent.errors import ImageError, TooLarge
 from vald_agent.graph.given import Given, Reading, Recent
-from vald_agent.images.decode import open_file
+from vald_agent.images.budget import Budget
 from vald_agent.images.fetch import fetch
 from vald_agent.images.load import Source
 from vald_agent.images.pdf import Pdf
@@ -23,27 +22,10 @@ Resolver = Callable[[Mapping[str, Any]], Sequence[Source] | None]
 
 Decode = Callable[[], list[Given]]
 
-_LEAST_PIXELS = 500_000  # Checking and restoring a tiny picture costs about as much as this many.
-
 
 class _Seen(NamedTuple):
     sha256: str
     fetched: bytes | None
-
-
-@dataclass
-class Budget:
-    """The pixels that one turn may still decode."""
-
-    pixels: int
-
-    def spend(self, pixels: int, name: str) -> None:
-        self.pixels -= max(pixels, _LEAST_PIXELS)
-        if self.pixels < 0:
-            raise TooLarge(
-                f"{name} has {pixels / 1e6:.3g} megapixels, which takes this request past its "
-                "limit. Send fewer or smaller pictures, or raise max_pixels."
-            )
 
 
 class Reader:
@@ -74,15 +56,15 @@ class Reader:
             raise ImageError(known)
         if known:
             return lambda: self._deferred(attachment, known, reading)
+        budget.check(name)  # Once it is spent, nothing more is fetched.
         with self._remembering_failure(key.digest()):
             content = self.content(value, name)
             if attachment.kind == "pdf":
                 pdf = self._parts.read_pdf(content, name)
-                budget.spend(sum(page.pixels for page in pdf.pages), name)
+                budget.spend(pdf, name)
                 self._recent.put(key.digest(), pdf, len(content))
                 return lambda: self._deferred(attachment, pdf, reading)
-            header = open_file(content, name)
-            budget.spend(header.width * header.height, name)
+            budget.spend(content, name)
 
         def decode() -> list[Given]:
             with self._remembering_failure(key.digest()):

@@ -1,17 +1,18 @@
 """A conversation with its attachments read."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from vald_agent.config import Config
 from vald_agent.conversation.find import Attachment, text_of
-from vald_agent.conversation.reader import Budget, Decode, Reader
+from vald_agent.conversation.reader import Decode, Reader
 from vald_agent.conversation.swap import REMOVED, Piece, swapped
 from vald_agent.errors import ImageError
 from vald_agent.graph.given import Given
 from vald_agent.graph.request import Shown
+from vald_agent.images.budget import Budget
 from vald_agent.waiting import stop_if_caller_left
 
 # History that this process has not met must be read too, and a stranger can invent any amount.
@@ -27,16 +28,19 @@ class Transcript:
     unreadable: list[tuple[Attachment, ImageError]] = field(default_factory=list)
 
     def take(
-        self, found: Sequence[Attachment], reader: Reader, config: Config, trusted: Container[str]
+        self,
+        found: Sequence[Attachment],
+        reader: Reader,
+        config: Config,
+        trusted: Container[str],
+        make_room: Callable[[int], None],
     ) -> None:
         """Every header is held against the limits before any picture is decoded."""
-        budgets = {
-            True: Budget(config.max_pixels),
-            False: Budget(_HISTORY_TURNS * config.max_pixels),
-        }
+        new = Budget(config.max_pixels, config.max_bytes)
+        history = Budget(_HISTORY_TURNS * config.max_pixels, _HISTORY_TURNS * config.max_bytes)
         decoders: list[tuple[Attachment, Decode]] = []
         for attachment in reversed(found):  # If history is past its limit, the oldest gives way.
-            value, budget = attachment.place.value, budgets[attachment.new]
+            value, budget = attachment.place.value, new if attachment.new else history
             if attachment.kind == "opaque" and isinstance(value, str) and value in trusted:
                 continue
             with self._noting_failure(attachment, config):
@@ -44,6 +48,7 @@ class Transcript:
                     decoders.insert(0, (attachment, decode))
                 else:
                     self.opaque.insert(0, attachment)
+        make_room(new.pixels + history.largest)  # History is decoded one picture at a time.
         for attachment, decode in decoders:
             with self._noting_failure(attachment, config):
                 self.read.append((attachment, decode()))

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from langsmith import get_current_run_tree
 from langsmith.utils import tracing_is_enabled
 
-from vald_agent import network
+from vald_agent.deadline import Deadline
 from vald_agent.graph.given import Copy
 from vald_agent.graph.plan import Run
 from vald_agent.graph.request import Pin
@@ -37,8 +37,9 @@ def ask_vlm(run: Run, batch: Sequence[Copies], purpose: str) -> list[Reply]:
 
 def ask(run: Run, calls: Callable[[], list[Reply]], model: str, **metadata: str) -> list[Reply]:
     """All of a request's calls share one deadline."""
-    started = datetime.now(UTC)
-    with network.ending_at(run.request.started + run.config.deadline):
+    started, deadline = datetime.now(UTC), Deadline(run.config.deadline, run.request.started)
+    deadline.check(model)
+    with deadline.in_force():
         replies = calls()
     stop_if_caller_left()
     _trace(replies, model, started, metadata)

@@ -63,14 +63,18 @@ def is_picture(content: bytes) -> bool:
         return False
 
 
-def decode(image: Image.Image, name: str, max_pixels: int) -> None:
+def refuse_huge(image: Image.Image, name: str, max_pixels: int) -> None:
     pixels = image.width * image.height
     if pixels > max_pixels:
         raise TooLarge(
             f"{name} is {image.width}×{image.height} ({pixels / 1e6:g} megapixels); "
             f"the limit is {max_pixels / 1e6:g}. Resize it or raise max_pixels."
         )
-    if not pixels:
+
+
+def decode(image: Image.Image, name: str, max_pixels: int) -> None:
+    refuse_huge(image, name, max_pixels)
+    if 0 in image.size:
         raise ImageError(f"{name} has no pixels.")
     try:
         image.load()

@@ -12,7 +12,9 @@ _JPEG_METADATA = {*range(0xE0, 0xEE), 0xEF, 0xFE}  # 0xEE names the colour space
 _PNG_START = b"\x89PNG\r\n\x1a\n"
 _PNG_PIXELS = {b"IHDR", b"PLTE", b"IDAT", b"IEND"}
 _JFIF = b"\xff\xe0\x00\x10JFIF\x00"  # This length leaves no room for a thumbnail.
-_QUALITIES = (92, 85, 75, 65, 55)  # Any lower, and print would pay for the bytes saved.
+# Only a file that was itself compressed as hard reaches the last few.
+_QUALITIES = (92, 85, 75, 65, 55, 45, 35, 25)
+_PLAIN_FROM = 70  # Below it, tables made for the picture save enough to be worth a second pass.
 
 
 def encode(image: Image.Image, kind: str, **options: Any) -> bytes:
@@ -46,7 +48,7 @@ def _best_first(image: Image.Image, *, lossy: bool, limited: bool) -> Iterator[t
     if not (lossy and limited):
         yield "image/jpeg", encode(image, "JPEG", quality=95, subsampling=0)
     for quality in _QUALITIES:
-        yield "image/jpeg", encode(image, "JPEG", quality=quality)
+        yield "image/jpeg", encode(image, "JPEG", quality=quality, optimize=quality < _PLAIN_FROM)
 
 
 def to_data_url(mime_type: str, content: bytes) -> str:

@@ -16,6 +16,8 @@ _HEADERS = {
     "Accept-Encoding": "identity",
     "User-Agent": "vald-agent",
 }
+# A SOCKS proxy needs a package that may be missing.
+_FAILURES = (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError, OverflowError, ImportError)
 
 
 def fetch(url: str, name: str, config: Config) -> bytes:
@@ -35,7 +37,7 @@ async def _download(url: str, name: str, config: Config) -> bytes:
             )
     except TimeoutError:
         raise ImageError(f"{name} did not arrive in {config.fetch_timeout:g} s.") from None
-    except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError, OverflowError) as error:
+    except _FAILURES as error:
         raise ImageError(f"Cannot fetch {name}: {one_line(error, 200)}") from None
     if not response.is_success:
         raise ImageError(f"Cannot fetch {name}: the server answered {response.status_code}.")
@@ -45,7 +47,8 @@ async def _download(url: str, name: str, config: Config) -> bytes:
 class _PublicOnly(httpx2.AsyncBaseTransport):
     """Vets every hop and pins it to the vetted address.
 
-    safehttpx's own look-up would ask Google's DNS about any host that it finds to be private.
+    safehttpx's own look-up would ask Google's DNS about any host that it finds to be private, and
+    its transport takes no proxy.
     """
 
     def __init__(self, allowed_hosts: Sequence[str]) -> None:
@@ -53,12 +56,17 @@ class _PublicOnly(httpx2.AsyncBaseTransport):
         self._opened: list[httpx2.AsyncBaseTransport] = []
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        host = request.url.host
-        names = (host, request.url.netloc.decode())
-        if any(safehttpx.matches_domain_whitelist(name, self._allowed) for name in names):
-            self._opened.append(httpx2.AsyncHTTPTransport())
-        else:
-            self._opened.append(safehttpx.AsyncSecureTransport(await _public_address(host)))
+        url, netloc = request.url, request.url.netloc.decode()
+        proxy = network.proxy_for(url.scheme, netloc)
+        if not any(
+            safehttpx.matches_domain_whitelist(n, self._allowed) for n in (url.host, netloc)
+        ):
+            address = await _public_address(url.host)
+            # Proxies admit sites by name. Over TLS that is safe: should the name now lead to a
+            # private host, that host has no certificate for it.
+            if not (proxy and url.scheme == "https"):
+                request = _pinned(request, address)
+        self._opened.append(httpx2.AsyncHTTPTransport(proxy=proxy))
         response = await self._opened[-1].handle_async_request(request)
         if response.headers.get("content-encoding", "identity") != "identity":
             # It would be unpacked before its size is counted.
@@ -70,8 +78,21 @@ class _PublicOnly(httpx2.AsyncBaseTransport):
             await transport.aclose()
 
 
+def _pinned(request: httpx2.Request, address: str) -> httpx2.Request:
+    """A second look-up of the name could give another address than the one that was vetted."""
+    url, extensions = request.url, {**request.extensions, "sni_hostname": request.url.host}
+    return httpx2.Request(
+        request.method, url.copy_with(host=address), headers=request.headers, extensions=extensions
+    )
+
+
 async def _public_address(host: str) -> str:
-    found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    try:
+        found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    except socket.gaierror:
+        raise ValueError(
+            f"{host} has no known address. If only a proxy knows it, allowed_hosts can permit it."
+        ) from None
     addresses = [str(entry[4][0]) for entry in sorted(found, key=lambda entry: entry[0])]
     if not all(map(safehttpx.is_public_ip, addresses)):
         raise ValueError(f"{host} is a private or loopback address; allowed_hosts can permit it.")

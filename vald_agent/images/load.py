@@ -14,7 +14,7 @@ from vald_agent.errors import ImageError, TooLarge
 from vald_agent.images.decode import decode, open_file
 from vald_agent.images.display import as_displayed
 from vald_agent.images.mending import with_end_marker
-from vald_agent.images.picture import Picture
+from vald_agent.images.picture import Picture, most_bytes_for
 from vald_agent.images.sources import check_size, is_inline, read_inline, read_path, read_stream
 
 Source: TypeAlias = (
@@ -85,12 +85,23 @@ def _from_file(content: bytes, name: str, max_pixels: int) -> Picture:
         return replace(picture, sha256=hashlib.sha256(content).hexdigest())
     shown = as_displayed(stored)
     reusable = shown is stored and stored.format in ("JPEG", "MPO", "PNG")
-    lossy = stored.format in _LOSSY_FORMATS or content[12:16] == b"VP8 "
-    # A copy is a plain picture, on which no later frame can be sought. Most photos need none.
-    plain = shown.mode == "RGB" and stored.format == "JPEG"
+    lossy = stored.format in _LOSSY_FORMATS or (stored.format == "WEBP" and _is_lossy_webp(content))
+    # A copy is a plain picture, on which no later frame can be sought. It doubles the memory.
+    one_frame = stored.format in ("JPEG", "PNG") and not getattr(stored, "is_animated", False)
+    plain = shown.mode == "RGB" and (one_frame or shown is not stored)
     image = _without_metadata(shown if plain else shown.convert("RGB"))
     sha256 = hashlib.sha256(content).hexdigest()
-    return Picture(image, sha256, content if reusable else None, lossy, len(content))
+    most_bytes = most_bytes_for(len(content), lossy=lossy)
+    return Picture(image, sha256, content if reusable else None, lossy, most_bytes)
+
+
+def _is_lossy_webp(content: bytes) -> bool:
+    """A phone's file has chunks of metadata before its pixels."""
+    at = 12
+    while (chunk := content[at : at + 4]) in (b"VP8X", b"ICCP", b"ALPH"):
+        size = int.from_bytes(content[at + 4 : at + 8], "little")
+        at += 8 + size + size % 2
+    return chunk == b"VP8 "
 
 
 def _from_array(array: NDArray[Any]) -> Image.Image:

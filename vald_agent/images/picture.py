@@ -12,6 +12,14 @@ from vald_agent.images.export import to_data_url, to_file
 
 _GROWTH = 1.25
 _PROVIDERS_LIMIT = 3_700_000  # 5 MB as base64.
+# A screenshot's copy is several times its size as PNG, and a whole request has a limit too.
+_LOSSLESS_ALLOWANCE = 500_000
+
+
+def most_bytes_for(file_bytes: int, *, lossy: bool) -> int:
+    """What may be sent in place of a file of that length."""
+    grown = max(int(_GROWTH * file_bytes), 0 if lossy else _LOSSLESS_ALLOWANCE)
+    return min(grown, _PROVIDERS_LIMIT)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -22,10 +30,8 @@ class Picture:
     file: bytes | None = None
     """The file, if its stored pixels are just what `image` holds."""
     lossy: bool = False
-    file_bytes: int = 0
-    """The length of the file, in whatever format it came."""
     most_bytes: int | None = None
-    """What a copy should fit in when it is sent."""
+    """What it and its copies should fit in, when they are encoded to be sent."""
     firm: bool = False
     """A firm restoration, whose own noise dwarfs rounding errors."""
 
@@ -44,9 +50,7 @@ class Picture:
 
     def with_image(self, image: Image.Image, *, firm: bool = False) -> Self:
         """A copy with other pixels, lossy or lossless like this one, and little larger to send."""
-        most_bytes = _PROVIDERS_LIMIT
-        if self.lossy and self.file_bytes:
-            most_bytes = min(int(_GROWTH * self.file_bytes), most_bytes)
+        most_bytes = self.most_bytes or _PROVIDERS_LIMIT
         return replace(self.from_image(image), lossy=self.lossy, most_bytes=most_bytes, firm=firm)
 
     def random(self, seed: int, stream: int) -> np.random.Generator:

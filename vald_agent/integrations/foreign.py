@@ -9,9 +9,12 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import ContextThreadPoolExecutor, var_child_runnable_config
 from langsmith import get_tracing_context, tracing_context
 
+from vald_agent.deadline import current_deadline
 from vald_agent.integrations.messages import Messages
 from vald_agent.models.protocols import Reply
 from vald_agent.waiting import gather, on_callers_loop
+
+WRAPPED = "The wrapped model"
 
 
 class Foreign:
@@ -25,17 +28,22 @@ class Foreign:
     def send(
         self, invoke: Callable[[Messages], Reply], batch: Sequence[Messages], final: bool
     ) -> list[Reply]:
-        with self._context(final):
-            if len(batch) == 1:
-                return [invoke(batch[0])]
-            with ContextThreadPoolExecutor(self._concurrency, "vald-answer_views") as pool:
-                return list(pool.map(invoke, batch))
+        """A blocking call cannot be stopped, so it runs in a thread that we can leave behind."""
+        stage = "vald-answer" if final else "vald-answer_views"
+        pool, deadline = ContextThreadPoolExecutor(self._concurrency, stage), current_deadline.get()
+        try:
+            with self._context(final):
+                calls = [pool.submit(invoke, messages) for messages in batch]
+            return [deadline.wait_for(call, WRAPPED) for call in calls]
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
 
     def send_on_loop(
         self, invoke: Callable[[Messages], Awaitable[Reply]], batch: Sequence[Messages], final: bool
     ) -> list[Reply]:
         with self._context(final):
-            return on_callers_loop(gather(invoke, batch, self._concurrency))
+            calls = on_callers_loop(gather(invoke, batch, self._concurrency))
+        return current_deadline.get().wait_for(calls, WRAPPED)
 
     def _context(self, final: bool) -> AbstractContextManager[None]:
         if final and self._host_sees_final:

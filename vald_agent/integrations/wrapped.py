@@ -1,6 +1,7 @@
 """Calling a LangChain chat model that the user already has."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from typing import Any, cast
 
 from langchain_core.language_models import BaseChatModel
@@ -8,7 +9,8 @@ from langchain_core.messages import AIMessage, AIMessageChunk, message_chunk_to_
 from langchain_core.messages.ai import add_ai_message_chunks
 from langchain_core.runnables import Runnable, RunnableBinding
 
-from vald_agent.integrations.foreign import Foreign
+from vald_agent.deadline import current_deadline
+from vald_agent.integrations.foreign import WRAPPED, Foreign
 from vald_agent.integrations.messages import Messages, Send, as_reply
 from vald_agent.models.protocols import Reply
 
@@ -46,7 +48,8 @@ def sender(
     def send(batch: Sequence[Messages], final: bool) -> list[Reply]:
         def invoke(messages: Messages) -> Reply:
             if final and emit:
-                return _join([_forward(c, emit) for c in model.stream(messages, **options)])
+                with closing(cast(Any, model.stream(messages, **options))) as chunks:
+                    return _join([_forward(chunk, emit) for chunk in chunks])
             message = model.invoke(messages, **options)
             return as_reply(message, message)
 
@@ -70,6 +73,7 @@ def as_chunk(message: AIMessage) -> AIMessageChunk:
 
 
 def _forward(message: AIMessage, emit: Emit) -> AIMessageChunk:
+    current_deadline.get().check(WRAPPED)  # Ends a stream that nobody waits for any longer.
     chunk = as_chunk(message)
     emit(chunk.model_copy(update={"chunk_position": None}))  # The verdict is still to come.
     return chunk

@@ -3,7 +3,8 @@
 import re
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -11,9 +12,11 @@ from jinja2 import TemplateError
 from transformers import BatchEncoding, BatchFeature, TextStreamer
 
 from vald_agent.config import LOCAL
+from vald_agent.deadline import current_deadline
 from vald_agent.errors import ContextOverflow, ModelError, one_line
 from vald_agent.images.picture import Picture
 from vald_agent.models.few_rows import speed_up_decoding
+from vald_agent.models.loading import is_out_of_memory
 from vald_agent.models.protocols import Conversation, OnText, Reply
 from vald_agent.models.turns import plain_turns
 from vald_agent.result import Usage
@@ -55,22 +58,41 @@ class LocalModel(ABC):
         stops = options.get("stop") or []
         # Streamed text could not be taken back when it turned out to begin a stop string.
         streamer = _Streamer(self.tokenizer, on_text) if on_text and not stops else None
-        with self._lock, torch.inference_mode():
-            stop_if_caller_left()
+        with self._running():
             try:
                 inputs = self._inputs(conversations)
                 settings = self._decoding(options, stops, inputs["input_ids"].shape[1])
                 output = self.model.generate(**inputs, **settings, streamer=streamer)
             except TemplateError as error:
                 raise ModelError(f"{self.name} refused: {one_line(error)}", 400) from None
-            except torch.OutOfMemoryError as error:
-                raise ModelError(f"{self.name} failed: {one_line(error)}") from None
+            current_deadline.get().check(self.name)  # Half an answer must not pass for one.
             answers = output[:, inputs["input_ids"].shape[1] :].tolist()
             lengths = inputs["attention_mask"].sum(dim=1).tolist()
             replies = [self._reply(*pair, stops) for pair in zip(answers, lengths, strict=True)]
         if on_text and stops:
             on_text(replies[0].text)
         return replies
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        """Holds the model, unless the request is over before its turn comes."""
+        deadline = current_deadline.get()
+        while not self._lock.acquire(timeout=deadline.left()):
+            deadline.check(self.name)
+        try:
+            stop_if_caller_left()
+            deadline.check(self.name)
+            with torch.inference_mode():
+                yield
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+            raise ModelError(
+                f"{self.name} ran out of memory. Send fewer pictures or less text, "
+                "or use a smaller model."
+            ) from None
+        finally:
+            self._lock.release()
 
     def _refuse_what_cannot_fit(self, conversations: Sequence[Conversation]) -> None:
         """Before the tokenizer, which would hold the model's lock and gigabytes for it."""
@@ -88,12 +110,12 @@ class LocalModel(ABC):
     def _decoding(self, options: Mapping[str, Any], stops: list[str], used: int) -> dict[str, Any]:
         if used >= self._context:
             raise self._overflow(f"{used} tokens")
-        abandoned = options.get("abandoned") or caller_left
+        abandoned, deadline = options.get("abandoned") or caller_left, current_deadline.get()
         settings = {
             "max_new_tokens": min(
                 options.get("max_tokens") or DEFAULT_MAX_TOKENS, self._context - used
             ),
-            "stopping_criteria": [lambda *_, **__: abandoned()],
+            "stopping_criteria": [lambda *_, **__: abandoned() or not deadline.left()],
             "do_sample": (options.get("temperature") or 0) > 1e-3,
             "pad_token_id": self.tokenizer.pad_token_id,
         }

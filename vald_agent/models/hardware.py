@@ -32,10 +32,11 @@ def _device(name: str) -> torch.device:
 
 
 def _best_dtype(device: torch.device) -> torch.dtype:
-    # Emulated bfloat16 is several times slower than float32, and float16 overflows in Gemma-3.
+    # Emulated bfloat16 is several times slower than float32.
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
-    elif device.type == "mps":
+        return torch.bfloat16 if native else torch.float16
+    if device.type == "mps":
         native = torch.backends.mps.is_macos_or_newer(14, 0)
     else:
         features = torch.cpu.get_capabilities()

@@ -4,7 +4,6 @@ import asyncio
 import json
 import os
 import re
-import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -21,6 +20,7 @@ from tenacity import (
 
 from vald_agent import network
 from vald_agent.config import LOCAL, Config
+from vald_agent.deadline import Deadline, current_deadline
 from vald_agent.errors import ConfigError, ModelError
 from vald_agent.images.picture import Picture
 from vald_agent.models.completions import parse_arguments, read_completion
@@ -61,13 +61,13 @@ class HostedModel:
         """`on_chunk` gets a stream's whole chunks in OpenAI's form, reasoning and calls too."""
         listener = Listener(on_text, on_chunk) if on_text or on_chunk else None
         requests = [self._request(each, options, bool(listener)) for each in conversations]
-        return network.wait_for(self._complete_all(requests, listener))
+        deadline = min(current_deadline.get(), Deadline(self._config.deadline), key=Deadline.left)
+        return network.wait_for(self._complete_all(requests, listener, deadline))
 
     async def _complete_all(
-        self, requests: list[dict[str, Any]], listener: Listener | None
+        self, requests: list[dict[str, Any]], listener: Listener | None, deadline: Deadline
     ) -> list[Reply]:
-        config = self._config
-        left = min(network.deadline.get() - time.monotonic(), config.deadline)
+        config, left = self._config, deadline.left()
 
         def worth_retrying(error: BaseException) -> bool:
             transient = isinstance(error, ModelError) and error.status in _TRANSIENT_STATUSES
@@ -86,8 +86,7 @@ class HostedModel:
             async with asyncio.timeout(left):
                 return await gather(complete, requests, config.max_concurrency)
         except TimeoutError:
-            late = f"{self.name} did not answer within the deadline of {config.deadline:g} s."
-            raise ModelError(late, status=408) from None
+            raise deadline.missed(self.name) from None
 
     async def _complete(self, request: dict[str, Any], listener: Listener | None) -> Reply:
         try:

@@ -1,4 +1,4 @@
-"""How many requests may wait, and how many may compute."""
+"""How many requests may wait, how many may compute, and how many pixels they may hold."""
 
 import os
 import threading
@@ -7,6 +7,11 @@ from contextlib import contextmanager
 
 import torch
 from starlette.exceptions import HTTPException
+
+from vald_agent.deadline import Deadline
+from vald_agent.waiting import stop_if_caller_left
+
+_GLANCE_SECONDS = 0.1
 
 
 class Places:
@@ -24,6 +29,31 @@ class Places:
             yield
         finally:
             self._free.release()
+
+
+class Pixels:
+    """One budget of decoded pixels for all requests together."""
+
+    def __init__(self, count: int, patience: float) -> None:
+        self._count, self._free, self._patience = count, count, patience
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def some(self, wanted: int) -> Iterator[None]:
+        """Any request that fits goes ahead, so a huge one holds up nobody while it waits."""
+        wanted, deadline = min(wanted, self._count), Deadline(self._patience)
+        with self._changed:
+            while not self._changed.wait_for(lambda: wanted <= self._free, _GLANCE_SECONDS):
+                stop_if_caller_left()
+                if not deadline.left():
+                    raise HTTPException(429, "The server holds all the pixels it can. Try again.")
+            self._free -= wanted
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._free += wanted
+                self._changed.notify_all()
 
 
 class Cores:

@@ -3,9 +3,9 @@
 import asyncio
 import logging
 from collections.abc import Callable, Container, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from contextvars import Context
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -18,7 +18,7 @@ from vald_agent.errors import ValdError
 from vald_agent.models.protocols import Reply
 from vald_agent.result import Result, Usage
 from vald_agent.server.audit import Audit
-from vald_agent.server.capacity import Cores, Places
+from vald_agent.server.capacity import Cores, Pixels, Places
 from vald_agent.server.metrics import Metrics
 from vald_agent.vald import Vald
 from vald_agent.waiting import in_thread, stop_if_caller_left
@@ -54,6 +54,7 @@ class Checker:
         self.watching = vald.config.on_flagged == "monitor"
         self._guard, self._metrics = Guard(vald), metrics
         self._places, self._cores = Places(vald.config.max_queue), Cores()
+        self._pixels = Pixels(vald.config.max_pixels, vald.config.deadline)
         self._beside: set[asyncio.Task[None]] = set()
 
     async def check(
@@ -113,14 +114,21 @@ class Checker:
         request.state.verdict = result.verdict if result else "unchecked"
 
     @contextmanager
-    def working(self, *, fetches: bool) -> Iterator[None]:
+    def working(self, *, fetches: bool) -> Iterator[Callable[[int], None]]:
         """Held by the thread, not the request, so that work counts until it has really stopped.
 
         What `fetches` mostly waits, and a slow address must not keep others from the cores.
+        Gives the function to call, once, with the pixels that are about to be decoded.
         """
-        with self._places.one(), nullcontext() if fetches else self._cores:
+
+        def make_room(pixels: int) -> None:
+            # Those who hold the pixels may need a core to finish.
+            with nullcontext() if fetches else self._cores.lent():
+                held.enter_context(self._pixels.some(pixels))
+
+        with self._places.one(), nullcontext() if fetches else self._cores, ExitStack() as held:
             stop_if_caller_left()
-            yield
+            yield make_room
 
     def _turn(
         self, messages: Sequence[Any], found: list[Attachment], vote: Vote | None, host: Host
@@ -133,8 +141,8 @@ class Checker:
             with nullcontext() if fetches else self._cores.lent():
                 return vote(batch)
 
-        with self.working(fetches=fetches):
-            turn = self._guard.turn(messages, respond, host)
+        with self.working(fetches=fetches) as make_room:
+            turn = self._guard.turn(messages, respond, replace(host, make_room=make_room))
         if turn.reply is None:
             ending = "content_filter" if turn.refused else "stop"
             spent = turn.result.usage if turn.result else Usage()

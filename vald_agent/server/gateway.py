@@ -25,7 +25,7 @@ from vald_agent.server.checker import Checked, Checker, at_once_if_small, public
 from vald_agent.server.dialects import Dialect, dialect_of
 from vald_agent.server.dialects.base import Json, events_in
 from vald_agent.server.upstream import Upstream, Whole
-from vald_agent.waiting import gather, in_thread, on_callers_loop
+from vald_agent.waiting import gather, in_thread, on_callers_loop, result_of
 
 # What reading a stranger's JSON raises when it has another shape than its protocol's.
 _MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
@@ -151,7 +151,7 @@ class Gateway:
             work = gather(ask, contents, self._config.max_concurrency)
             return await asyncio.create_task(work, context=Context())
 
-        views = map(_View, batch, on_callers_loop(ask_all()))
+        views = map(_View, batch, result_of(on_callers_loop(ask_all())))
         return [replace(_read(dialect, view.response), native=view) for view in views]
 
 

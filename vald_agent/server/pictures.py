@@ -1,7 +1,6 @@
 """The routes that call no model: scan, restore, and LiteLLM proxy's guardrail."""
 
 import base64
-import math
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -9,9 +8,9 @@ from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
 from vald_agent.conversation.payloads import holding, is_address
-from vald_agent.conversation.reader import Budget, Reader
+from vald_agent.conversation.reader import Reader
 from vald_agent.errors import ImageError, TooLarge
-from vald_agent.images.decode import open_file
+from vald_agent.images.budget import Budget
 from vald_agent.images.pdf import Pdf
 from vald_agent.images.picture import Picture
 from vald_agent.result import Result, worst
@@ -42,10 +41,11 @@ def picture_routes(checker: Checker) -> APIRouter:
             raise TooLarge(f"{len(images)} pictures is over the limit of {config.max_pictures}.")
 
         def one_at_a_time() -> list[Result]:
-            with checker.working(fetches=any(map(is_address, images))):
-                return [
-                    work_on(content, name) for name, content in _within_budget(images, reader, vald)
-                ]
+            budget = Budget(config.max_pixels, config.max_bytes)
+            with checker.working(fetches=any(map(is_address, images))) as make_room:
+                files = _within_budget(images, reader, vald, budget)
+                make_room(budget.largest)
+                return [work_on(content, name) for name, content in files]
 
         def work_on(content: bytes, name: str) -> Result:
             stop_if_caller_left()
@@ -108,16 +108,17 @@ def picture_routes(checker: Checker) -> APIRouter:
     return routes
 
 
-def _within_budget(images: list[str], reader: Reader, vald: Vald) -> list[tuple[str, bytes]]:
+def _within_budget(
+    images: list[str], reader: Reader, vald: Vald, budget: Budget
+) -> list[tuple[str, bytes]]:
     """Every header is held against the limit before any picture is decoded."""
-    budget, named = Budget(vald.config.max_pixels), []
+    named = []
     for number, image in enumerate(images, start=1):
         name = f"Picture {number}"
-        if holding(content := reader.content(image, name)) == "pdf":
-            pixels = sum(page.pixels for page in vald.parts.read_pdf(content, name).pages)
-        else:
-            pixels = math.prod(open_file(content, name).size)
-        budget.spend(pixels, name)
+        content = reader.content(image, name)
+        budget.spend(
+            vald.parts.read_pdf(content, name) if holding(content) == "pdf" else content, name
+        )
         named.append((name, content))
     return named
 

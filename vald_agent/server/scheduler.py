@@ -8,10 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from vald_agent import network
-from vald_agent.errors import ModelError
+from vald_agent.deadline import current_deadline
 from vald_agent.models.protocols import Conversation, OnText, Reply, pictures_in
-from vald_agent.waiting import result_of
 
 if TYPE_CHECKING:
     from vald_agent.models.local_vlm import LocalVlm
@@ -27,14 +25,8 @@ class _Job:
     on_text: OnText | None
     options: dict[str, Any]
     due: float
-    ends: float
     repair: bool
     reply: Future[Reply] = field(default_factory=Future)
-
-    def is_over(self) -> bool:
-        if time.monotonic() > self.ends:
-            _settle(self, ModelError("The model did not answer within the deadline.", 408))
-        return self.reply.done()
 
     def shares_a_batch_with(self, other: "_Job") -> bool:
         alike = (self.options, self.repair) == (other.options, other.repair)
@@ -58,13 +50,14 @@ class Scheduler:
         self, conversations: Sequence[Conversation], on_text: OnText | None = None, **options: Any
     ) -> list[Reply]:
         repair = len(conversations) > 1
-        due, ends = time.monotonic() + repair * _REPAIR_DELAY, network.deadline.get()
-        jobs = [_Job(each, on_text, options, due, ends, repair) for each in conversations]
+        due, deadline = time.monotonic() + repair * _REPAIR_DELAY, current_deadline.get()
+        deadline.check(self.name)
+        jobs = [_Job(each, on_text, options, due, repair) for each in conversations]
         with self._lock:
             self._jobs += jobs
         self._worker.submit(self._work)
         try:
-            return [result_of(job.reply) for job in jobs]
+            return [deadline.wait_for(job.reply, self.name) for job in jobs]
         finally:
             for job in jobs:
                 job.reply.cancel()
@@ -75,7 +68,7 @@ class Scheduler:
 
     def _next_batch(self) -> list[_Job]:
         with self._lock:
-            self._jobs = sorted((j for j in self._jobs if not j.is_over()), key=lambda j: j.due)
+            self._jobs = sorted((j for j in self._jobs if not j.reply.done()), key=lambda j: j.due)
             return [job for job in self._jobs if self._jobs[0].shares_a_batch_with(job)][:_BATCH]
 
     def _step(self, batch: list[_Job]) -> None:
@@ -94,7 +87,7 @@ class Scheduler:
             replies = self._vlm.generate(
                 [job.conversation for job in batch],
                 batch[0].on_text,
-                abandoned=lambda: not [job for job in batch if not job.is_over()],
+                abandoned=lambda: all(job.reply.done() for job in batch),
                 **batch[0].options,
             )
         except Exception as error:

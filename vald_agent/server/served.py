@@ -8,7 +8,7 @@ from typing import Any
 
 from starlette.requests import Request
 
-from vald_agent import network
+from vald_agent.deadline import Deadline
 from vald_agent.models.completions import write_completion
 from vald_agent.models.protocols import Reply
 from vald_agent.server.checker import Checked, Checker, at_once_if_small, public_verdict
@@ -92,7 +92,7 @@ class Answer:
         return reply
 
     def _generate(self, batch: Sequence[Sequence[Any]], **listener: Any) -> list[Reply]:
-        with network.ending_at(self.started + self.checker.config.deadline):
+        with Deadline(self.checker.config.deadline, self.started).in_force():
             return self.checker.vald.parts.vlm.generate(batch, **listener, **self.options)
 
     def _completion(self, reply: Reply) -> Json:

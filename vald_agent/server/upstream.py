@@ -1,6 +1,5 @@
 """The gateway's one upstream: sending to it, and relaying what it sends back."""
 
-import urllib.request
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any
@@ -15,6 +14,7 @@ from yarl import URL
 
 from vald_agent.config import Config
 from vald_agent.errors import ConfigError, ModelError
+from vald_agent.network import proxy_for
 from vald_agent.server.access import KEY_HEADER, is_our_key
 
 Pairs = list[tuple[str, str]]
@@ -33,8 +33,7 @@ class Upstream:
         self._config, url = config, _address(config.upstream or "")
         self._base = str(url).rstrip("/")
         # aiohttp's own `trust_env` would also add the passwords in ~/.netrc.
-        direct = urllib.request.proxy_bypass(url.host or "")
-        self._proxy = None if direct else urllib.request.getproxies().get(url.scheme)
+        self._proxy = proxy_for(url.scheme, url.host_port_subcomponent or "")
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
