@@ -1,8 +1,10 @@
 import subprocess
 import sys
+import tomllib
 
 import pytest
 
+from tests.support.real import ROOT
 from vald_agent import Config, ConfigError
 
 
@@ -53,12 +55,18 @@ def test_a_bad_setting_gets_one_line_that_names_it(fields, named):
     assert "\n" not in str(raised.value)
 
 
-def test_a_config_file_from_the_first_release_opens(tmp_path, caplog):
-    old = 'view_style = "composed"\nconsensus_rule = "brief"\nview_scale = [0.4, 0.5]\nviews = 3'
-    (tmp_path / "vald.toml").write_text(old)
-    config = Config()
-    assert (config.view_style, config.consensus_rule, config.views) == ("restored", "supported", 3)
-    assert "removed: view_scale" in caplog.text
+def test_a_config_file_from_the_first_release_opens(caplog):
+    """The file holds every setting of 0.1.0, as its `Config` wrote them."""
+    file = ROOT / "tests/stored/config.toml"
+    stored = tomllib.loads(file.read_text())
+    opened = Config(config_file=file).model_dump(mode="json")
+    retired = ["detector_model", "view_crop", "view_quality", "view_rotation", "view_scale"]
+    assert {name: opened.get(name) for name in stored if opened.get(name) != stored[name]} == {
+        "view_style": "restored",
+        "consensus_rule": "supported",
+        **dict.fromkeys(retired),
+    }
+    assert f"removed: {', '.join(retired)}" in caplog.text
 
 
 def test_keys_stay_out_of_reprs_and_errors():

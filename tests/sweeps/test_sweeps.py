@@ -1,4 +1,5 @@
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,7 +10,8 @@ import psutil
 import pytest
 
 from tests.conversation.test_pdf import document
-from tests.support.real import SMOLVLM
+from tests.support.real import ROOT, SMOLVLM
+from vald_agent import Result
 from vald_agent.images.load import load_picture
 from vald_agent.testing import clean_picture
 
@@ -136,12 +138,18 @@ def test_a_row_stands_only_for_the_settings_that_made_it(vald_command, setting, 
 
 
 def test_the_first_releases_rows_open_and_are_done_again(vald_command):
-    [name] = make_photos(1)
-    check = {"sha256": load_picture(name).sha256, "verdict": "clean"}
-    row = {"image": name, "pictures": [check], "format_version": 1, "sweep": "a722e27c7493"}
-    Path("rows.jsonl").write_text(json.dumps(row) + "\n")
-    assert vald_command("scan", "photos", "-o", "rows.jsonl", *OFF)[0] == 0
-    assert [row["verdict"] for row in rows_in("rows.jsonl")] == ["unchecked"]
+    """0.1.0 wrote them, by `vald scan photos --vlm SMOLVLM --seed 7`."""
+    shutil.copy(ROOT / "tests/stored/sweep.jsonl", "rows.jsonl")
+    old = rows_in("rows.jsonl")
+    Path("photos").mkdir()
+    for seed, row in enumerate(old):
+        clean_picture(seed).save(row["image"])
+    settings = ["--vlm", SMOLVLM, "--seed", 7, "--set", "early_detector=none"]
+
+    assert vald_command("scan", "photos", "-o", "rows.jsonl", *settings)[0] == 0
+
+    assert [Result.model_validate(row).verdict for row in old] == ["clean"] * 2
+    assert [row["verdict"] for row in rows_in("rows.jsonl")] == ["unchecked"] * 2
 
 
 def test_an_output_keeps_its_mode_and_its_link_and_a_read_only_one_is_refused(vald_command):
