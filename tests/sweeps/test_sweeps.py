@@ -12,6 +12,7 @@ import pytest
 from tests.conversation.test_pdf import document
 from tests.support.real import ROOT, SMOLVLM
 from vald_agent import Result
+from vald_agent.images import load
 from vald_agent.images.load import load_picture
 from vald_agent.testing import clean_picture
 
@@ -169,6 +170,20 @@ def test_odd_names_are_read_or_fail_alone(vald_command):
     Path("list.txt").write_text(f"{'n' * 300}.png\n~x.jpg\n")
     _, output, _ = vald_command("scan", "--manifest", "list.txt", "--json", *OFF)
     assert ["error" in json.loads(line) for line in output.splitlines()] == [True, False]
+
+
+def test_a_picture_that_does_not_fit_in_memory_fails_alone(vald_command, monkeypatch):
+    names, real = make_photos(2), load.decode
+
+    def decode(image, name, max_pixels):
+        if name.endswith(names[0]):
+            raise MemoryError
+        real(image, name, max_pixels)
+
+    monkeypatch.setattr(load, "decode", decode)
+    status, output, _ = vald_command("scan", "photos", "--json", *OFF)
+    failed, checked = map(json.loads, output.splitlines())
+    assert (status, "memory" in failed["error"], checked["verdict"]) == (1, True, "unchecked")
 
 
 def test_a_report_shows_each_page_of_a_pdf_and_its_views(vald_command, tiny):
