@@ -74,7 +74,7 @@ def measure(name, prepare):
     started = time.perf_counter()
     outcome = run()
     seconds = time.perf_counter() - started
-    grown = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before.rss
+    grown = max(0, 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before.rss)
     print(f"| {name} | {seconds:.2f} | {grown / 1e6:.0f} | {outcome[:90]} |", flush=True)
 
 
