@@ -194,13 +194,15 @@ def test_a_report_shows_each_page_of_a_pdf_and_its_views(vald_command, tiny):
     assert Path("run.html").read_text().count("<img") == 4
 
 
-def test_a_report_leaves_out_a_picture_that_was_emptied(vald_command, tiny):
+def test_a_report_lists_a_picture_that_was_emptied_and_shows_the_rest(vald_command, tiny):
     names = make_photos(2)
     settings = ["-o", "rows.jsonl", "--vlm", tiny("llava"), "--max-tokens", 1, *OFF]
     vald_command("ask", "photos", *settings)
     Path(names[0]).write_bytes(b"")
     vald_command("ask", "photos", "--report", "run.html", *settings)
-    assert [name in Path("run.html").read_text() for name in names] == [False, True]
+    page = Path("run.html").read_text()
+    assert [f"<h2>{name}" in page for name in names] == [False, True]
+    assert f"{names[0]} is empty" in page
 
 
 @pytest.mark.slow
