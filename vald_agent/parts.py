@@ -119,13 +119,18 @@ class Parts:
         self, source: Source | Pdf, name: str = "The picture", *, open_paths: bool = True
     ) -> Picture | Pdf:
         """As `load`, where a PDF may come too."""
-        if isinstance(source, Pdf):
-            return source
-        if holds_pixels(source):
-            return self.load(source, name)
+        found, name = self.open(source, name, open_paths=open_paths)
+        return found if isinstance(found, Pdf) else self.load(found, name)
+
+    def open(
+        self, source: Source | Pdf, name: str, *, open_paths: bool
+    ) -> tuple[Source | Pdf, str]:
+        """With its name. A picture's file is read into bytes, and not decoded."""
+        if isinstance(source, Pdf) or holds_pixels(source):
+            return source, name
         content, name = file_of(source, name, self.config.max_bytes, open_paths=open_paths)
         is_document = is_pdf(content) and not has_signature(content[:SIGNATURE_BYTES])
-        return self.read_pdf(content, name) if is_document else self.load(content, name)
+        return self.read_pdf(content, name) if is_document else content, name
 
     def read_pdf(self, content: bytes, name: str) -> Pdf:
         return read_pdf(

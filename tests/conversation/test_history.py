@@ -173,6 +173,13 @@ def test_a_request_past_the_pixel_limit_is_refused_before_any_decoding(decoded):
     assert decoded == []
 
 
+def test_a_list_past_the_pixel_limit_is_refused_before_any_decoding(decoded):
+    files = [encode(Image.new("L", (1000, 1000)), "PNG")] * 3
+    with pytest.raises(TooLarge, match="Picture 3 takes this request"):
+        Vald(preset="off", max_pixels=2_500_000).scan(files)
+    assert decoded == []
+
+
 def test_a_picture_where_no_text_can_stand_is_dropped_for_a_picture_of_the_note():
     chat, model = wrap(on_flagged=lambda flagged: "drop")
     url = asking(tampered_picture()).content[0]["image_url"]["url"]

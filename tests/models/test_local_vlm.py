@@ -18,6 +18,7 @@ from vald_agent.calibrate import calibrate
 from vald_agent.errors import ContextOverflow
 from vald_agent.evaluation.samples import sample
 from vald_agent.images.load import load_picture
+from vald_agent.images.picture import Picture
 from vald_agent.models.catalog import load_local_vlm, load_patch_encoder
 from vald_agent.models.preprocessing import Preprocessor
 from vald_agent.models.protocols import user_turn
@@ -185,3 +186,17 @@ def test_qwen_reads_a_phones_photo_at_a_bounded_size(tiny):
     processor.save_pretrained(folder)
     [tile] = Preprocessor(folder, tiling=False).tiles(load_picture(Image.new("RGB", (4032, 3024))))
     assert 1.9e6 < tile.shape[0] * tile.shape[1] < 2.1e6
+
+
+def test_a_huge_picture_is_reduced_before_the_processor_copies_it(tiny, monkeypatch):
+    preprocessor, sizes = Preprocessor(tiny("llava").removeprefix("local/"), tiling=False), []
+    real = preprocessor.processor.image_processor
+
+    def noting(images, **options):
+        sizes.append(images[0].size)
+        return real(images, **options)
+
+    monkeypatch.setattr(preprocessor.processor, "image_processor", noting)
+    for size in ((4032, 3024), (8000, 8000)):
+        preprocessor.tiles(Picture(Image.new("RGB", size), "unused"))
+    assert sizes == [(4032, 3024), (4000, 4000)]

@@ -96,3 +96,7 @@ def test_running_out_of_memory_is_one_line(tiny, exhaust):
     ):
         vald.ask(clean_picture())
     assert vald.ask(clean_picture()).usage.output_tokens == 1
+
+
+def test_a_local_gemma_gets_the_precision_that_it_can_bear(tiny):
+    assert Vald(vlm=tiny("gemma3"), dtype="float16").parts.vlm.model.dtype == torch.float32

@@ -8,6 +8,7 @@ from vald_agent.config import DEFAULT_PROMPT
 from vald_agent.errors import ImageError
 from vald_agent.graph.given import Given, Reading
 from vald_agent.graph.request import Request, Shown
+from vald_agent.images.budget import Budget
 from vald_agent.images.load import Source
 from vald_agent.images.pdf import Pdf
 from vald_agent.images.sources import is_inline
@@ -26,10 +27,16 @@ def load_pictures(
     if images is None or not sources:
         raise ImageError("No picture was given.")
     reading = reading or Reading(parts.config, parts.fit, in_process=not parts.is_hosted)
-    loaded = []
+    budget, opened = Budget(parts.config.max_pixels, parts.config.max_bytes), []
     for number, source in enumerate(sources, start=1):
         name = _name(source, number)
-        found = parts.read(source, name, open_paths=isinstance(source, paths))
+        file, _ = parts.open(source, name, open_paths=isinstance(source, paths))
+        if isinstance(file, bytes | Pdf):  # Every header is counted before any is decoded.
+            budget.spend(file, name)
+        opened.append((file, name))
+    loaded = []
+    for file, name in opened:
+        found = parts.read(file, name)
         if isinstance(found, Pdf):
             loaded += [Given.of_page(page, reading) for page in found.pages]
         else:

@@ -1,7 +1,6 @@
 """A text-only transformers model in process."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from transformers import AutoModelForCausalLM, AutoTokenizer, BatchEncoding
 
@@ -10,13 +9,13 @@ from vald_agent.models.generation import LocalModel
 from vald_agent.models.hardware import Hardware
 from vald_agent.models.hub import model_folder
 from vald_agent.models.protocols import Conversation
+from vald_agent.models.weights import load_weights
 
 
 class LocalLlm(LocalModel):
     def __init__(self, source: str, hardware: Hardware) -> None:
-        folder = model_folder(source)
-        model: Any = AutoModelForCausalLM.from_pretrained(folder, dtype=hardware.dtype)
-        super().__init__(source, model.to(hardware.device), AutoTokenizer.from_pretrained(folder))
+        model = load_weights(AutoModelForCausalLM, source, hardware)
+        super().__init__(source, model, AutoTokenizer.from_pretrained(model_folder(source)))
         if not self.tokenizer.chat_template:
             raise ConfigError(f"{source} has no chat template. Use an instruction-tuned model.")
 

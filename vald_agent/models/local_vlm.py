@@ -14,10 +14,10 @@ from vald_agent.images.picture import Picture
 from vald_agent.models.eight_bit import EightBit
 from vald_agent.models.generation import LocalModel
 from vald_agent.models.hardware import Hardware
-from vald_agent.models.hub import model_folder
 from vald_agent.models.loading import shared
 from vald_agent.models.preprocessing import Preprocessor
 from vald_agent.models.protocols import Conversation, Floats, pictures_in
+from vald_agent.models.weights import load_weights
 
 _PIXEL_INPUTS = ("pixel_values", "pixel_attention_mask")
 _BATCH = 16  # Bounds memory, and holds a picture with the paper's ten views.
@@ -27,10 +27,8 @@ class LocalVlm(LocalModel):
     def __init__(self, source: str, hardware: Hardware, tiling: bool) -> None:
         self.preprocessor = shared(Preprocessor, source, tiling)
         self._processor = self.preprocessor.processor
-        model: Any = AutoModelForImageTextToText.from_pretrained(
-            model_folder(source), dtype=hardware.dtype
-        )
-        super().__init__(source, model.to(hardware.device), self._processor.tokenizer)
+        model = load_weights(AutoModelForImageTextToText, source, hardware)
+        super().__init__(source, model, self._processor.tokenizer)
         # The encoder is most of an answer's cost, so its output lives as long as the picture.
         self._features: WeakKeyDictionary[Picture, Any] = WeakKeyDictionary()
         self._batch_size = 1 if tiling else _BATCH  # A picture's tiles are a batch already.
@@ -49,7 +47,7 @@ class LocalVlm(LocalModel):
         return self.model.get_image_features(**{name: batch[name] for name in wanted})
 
     def _features_of(self, pictures: Sequence[Picture]) -> list[Any]:
-        with self._lock, torch.inference_mode():
+        with self._running():
             new = [picture for picture in dict.fromkeys(pictures) if picture not in self._features]
             for batch in self._batches(new):
                 images = [[self.preprocessor.model_input(picture)] for picture in batch]

@@ -1,5 +1,6 @@
 """Bringing a picture to the size that a local model consumes."""
 
+import math
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -15,6 +16,7 @@ from vald_agent.models.protocols import Pixels
 _SMOLVLM = ("idefics3", "smolvlm")
 _QWEN = ("qwen3_vl", "qwen3_vl_moe")
 _QWEN_PIXELS = 2048 * 32 * 32  # 2,048 tokens. Left alone, it makes 11,844 of a phone's photo.
+_AMPLE_PIXELS = 16_000_000  # Processors hold 10 bytes a pixel, and no model reads this many.
 FAMILIES = (*_SMOLVLM, "llava", *_QWEN, "gemma3")
 
 
@@ -48,12 +50,12 @@ class Preprocessor:
 
     def model_input(self, picture: Picture) -> Image.Image:
         """What to hand the processor. It leaves a picture of the right size as it is."""
-        return picture.image if self._tiled else Image.fromarray(self.tiles(picture)[0])
+        return _ample(picture.image) if self._tiled else Image.fromarray(self.tiles(picture)[0])
 
     def _resize(self, image: Image.Image) -> list[Pixels]:
         try:
             batch = self.processor.image_processor(
-                [image], do_rescale=False, do_normalize=False, return_tensors="pt"
+                [_ample(image)], do_rescale=False, do_normalize=False, return_tensors="pt"
             )
         except ValueError as error:
             raise ImageError(f"The model cannot take this picture: {one_line(error)}") from None
@@ -70,3 +72,8 @@ class Preprocessor:
         )
         grid = patches.reshape(rows // block, columns // block, block, block, 3, -1, size, size)
         return grid[..., 0, :, :].permute(4, 0, 2, 5, 1, 3, 6).reshape(3, rows * size, -1)
+
+
+def _ample(image: Image.Image) -> Image.Image:
+    factor = math.isqrt(image.width * image.height // _AMPLE_PIXELS)
+    return image.reduce(factor) if factor > 1 else image
