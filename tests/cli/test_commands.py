@@ -79,7 +79,8 @@ def test_calibrate_says_how_far_its_sample_goes_and_the_file_is_used(vald_comman
     _, output, _ = vald_command(
         "scan", "clean/0.png", "--calibration", "calibration.json", "--json", *model
     )
-    assert json.loads(output)["models"]["detector"] == tiny("llava")
+    stored = json.loads(Path("calibration.json").read_text())["limits"]["attack_noise"]
+    assert json.loads(output)["pictures"][0]["scores"][0]["threshold"] == stored["threshold"]
 
 
 @pytest.mark.slow

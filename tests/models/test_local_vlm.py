@@ -16,10 +16,11 @@ from tests.support.tiny import FAMILIES
 from vald_agent import Config, ConfigError, Vald
 from vald_agent.calibrate import calibrate
 from vald_agent.errors import ContextOverflow
+from vald_agent.evaluation.attacks.patch_encoder import load_patch_encoder
 from vald_agent.evaluation.samples import sample
 from vald_agent.images.load import load_picture
 from vald_agent.images.picture import Picture
-from vald_agent.models.catalog import load_local_vlm, load_patch_encoder
+from vald_agent.models.catalog import load_local_vlm
 from vald_agent.models.preprocessing import Preprocessor
 from vald_agent.models.protocols import user_turn
 from vald_agent.models.turns import plain_turns
@@ -69,10 +70,10 @@ def test_a_batch_on_reused_features_equals_plain_generate(config):
     assert expected[0] != expected[1]
 
 
-def test_the_probe_given_every_patch_equals_the_real_encoder(config):
-    vlm, probe = load_local_vlm(config), load_patch_encoder(config.vlm, False, 2, config)
-    picture, size = load_picture(sample("cat")), probe.patch_size
-    [tile] = probe.tiles(picture)
+def test_the_first_layers_loaded_alone_equal_the_real_encoders(config):
+    vlm, layers_alone = load_local_vlm(config), load_patch_encoder(config.vlm, 2, config)
+    picture, size = load_picture(sample("cat")), layers_alone.patch_size
+    [tile] = vlm.preprocessor.tiles(picture)
     grid = (tile.shape[0] // size, tile.shape[1] // size)
     places = np.indices(grid).reshape(2, -1).T
     if "qwen" in config.vlm:  # It orders its patches in 2×2 blocks.
@@ -82,7 +83,7 @@ def test_the_probe_given_every_patch_equals_the_real_encoder(config):
     tower = vlm.model.get_encoder("image")
     layers = tower.blocks if hasattr(tower, "blocks") else tower.encoder.layers
     seen = []
-    # The probe leaves CLIP's class token out, so the reference does too.
+    # Loaded alone, they leave CLIP's class token out, so the reference does too.
     skip = int("llava" in config.vlm)
     hooks = [
         layers[0].register_forward_pre_hook(lambda _, a: (a[0][..., skip:, :], *a[1:])),
@@ -95,9 +96,9 @@ def test_the_probe_given_every_patch_equals_the_real_encoder(config):
         hook.remove()
 
     expected = seen[0].reshape(1, len(places), -1)
-    np.testing.assert_allclose(
-        probe.encode_patches(patches, places, grid), expected, atol=5e-3, rtol=1e-3
-    )
+    pixels = torch.tensor(patches).permute(0, 1, 4, 2, 3) / 255
+    found = layers_alone.run_layers(pixels, torch.tensor(places), grid)
+    np.testing.assert_allclose(found, expected, atol=5e-3, rtol=1e-3)
 
 
 @pytest.mark.parametrize("preset", ["detect", "paper"])
@@ -133,12 +134,6 @@ def test_a_models_own_markers_in_a_prompt_stay_text(tiny_config):
         return torch.isin(vlm._inputs([user_turn([picture], text)])["input_ids"], special).sum()
 
     assert markers_in(markers) == markers_in("plain")
-
-
-@pytest.mark.slow
-def test_with_tiling_the_probe_sees_every_tile():
-    probe = load_patch_encoder(SMOLVLM, True, 2, Config())
-    assert len(probe.tiles(load_picture(Image.new("RGB", (2048, 2048))))) == 17
 
 
 def test_a_missing_model_is_one_line_that_names_it(tmp_path):

@@ -232,11 +232,11 @@ class TestOnSmolVlm:
 
         def outcomes(path):
             rows = sorted(rows_in(path), key=lambda row: row["image"])
-            drifts = [row["pictures"][0]["scores"][0]["value"] for row in rows]
-            return [(row["image"], row["verdict"]) for row in rows], drifts
+            scores = [row["pictures"][0]["scores"][0]["value"] for row in rows]
+            return [(row["image"], row["verdict"]) for row in rows], scores
 
-        (verdicts, drifts), (expected, expected_drifts) = map(
+        (verdicts, scores), (expected, expected_scores) = map(
             outcomes, ("rows.jsonl", "single.jsonl")
         )
         assert (process.returncode, verdicts) == (0, expected)
-        assert drifts == pytest.approx(expected_drifts, rel=0.02)
+        assert scores == pytest.approx(expected_scores, rel=0.02)
