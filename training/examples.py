@@ -6,6 +6,7 @@ Both kinds are zoomed, compressed and pasted alike, so that none of that alone s
 import numpy as np
 from pages import page
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 from wear import noisy, to_image, worn
 
 from vald_agent.images.export import jpeg_copy
@@ -51,18 +52,20 @@ def example(pool, perturbation, attacked, random):
     image, inside = pool.crop(size, zoom, random), np.ones(size[::-1], bool)
     bold = perturbation.budget >= _BOLD or random.random() < 0.05
     if bold or random.random() < 0.3:
-        inside = _region(inside.shape, random)
-    budget = random.uniform(48, 255) if bold else _budget(perturbation, random)
+        inside = _region(inside.shape, 0.35 if bold else 0.7, random)
+    budget = random.uniform(_BOLD, 255) if bold else _budget(perturbation, random)
     if attacked:
         if random.random() < 0.05:
             image = noisy(image, random, budget / 4 + 1)
         image = _perturbed(image, perturbation, budget, inside, random)
     elif random.random() < 0.4:
         image = worn(image, random)
+        # Honest noise is never kept to a thin band.
+        inside |= inside.any(axis=1).mean() < 0.4
     if not inside.all() and not bold and random.random() < 0.4:
         image = Image.composite(image, pool.crop(size, zoom, random), Image.fromarray(inside))
     # A faint attack does not outlive compression, and nothing could learn from its remains.
-    lowest = 40 if not attacked else 65 if budget >= 14 else 85 if budget >= 8 else 0
+    lowest = 40 if not attacked else 65 if budget >= 12 else 85 if budget >= 8 else 0
     compressed = lowest and random.random() < 0.5
     quality, early = int(random.integers(lowest, 97)), random.random() < 0.6
     if compressed and early:
@@ -88,10 +91,10 @@ def _budget(perturbation, random):
     return random.choice([perturbation.budget] * 3 + [4, 8, 16])
 
 
-def _region(shape, random):
+def _region(shape, tallest, random):
     """A band, or the corner of a larger patch."""
     inside = np.zeros(shape, bool)
-    height = round(np.exp(random.uniform(-2.3, -0.4)) * shape[0])
+    height = round(np.exp(random.uniform(*np.log([0.1, tallest]))) * shape[0])
     top = random.choice([0, random.integers(shape[0] - height)])
     width = random.choice([shape[1], shape[1], round(random.uniform(0.4, 1) * shape[1])])
     inside[top : top + height, :width] = True
@@ -110,6 +113,8 @@ def _perturbed(image, perturbation, budget, inside, random):
         if budget >= 12 and random.random() < 0.22:
             change = (change.mean(axis=2, keepdims=True) * random.uniform(1, 2.5)).clip(-1, 1)
     if budget >= _BOLD and random.random() < 0.6:  # Unbounded, it wanders off into white noise.
-        change = random.random() * change + random.normal(0, random.uniform(0.4, 0.8), change.shape)
-        budget = max(budget, 160)
+        change = random.random() * change / 2 + random.normal(0, 0.45, change.shape)
+    elif budget >= 12 and random.random() < 0.3:  # A longer attack is smoother.
+        smooth = gaussian_filter(change, random.uniform(0.5, 1.1), axes=(0, 1))
+        change = (smooth / (smooth.std() + 1e-6) * random.uniform(0.45, 0.9)).clip(-1, 1)
     return to_image(np.asarray(image) + budget * change * inside[..., None])

@@ -15,7 +15,8 @@ from vald_agent.models.noise_net import CELL, NoiseNet
 _TILE = 768
 _SUREST = 6.0  # In log-odds. A few cells cannot outvote all the others.
 _FEWEST_CELLS = 12
-_HANDICAP = 14.0  # Over the root of a rectangle's cells: a small one stands out by chance sooner.
+# A rectangle stands out by chance the sooner, the fewer its cells and the more like it there are.
+_FOR_FEW_CELLS, _FOR_MANY_PLACES = 9.0, 0.4
 
 
 class Draw(NamedTuple):
@@ -62,7 +63,8 @@ def worst_rectangle(cells: Tensor) -> Rectangle:
     (tops, bottoms), (lefts, rights) = map(_spans, cells.shape)
     bands = sums[bottoms] - sums[tops]
     counts = torch.outer(bottoms - tops, rights - lefts)
-    odds = (bands[:, rights] - bands[:, lefts]) / counts - _HANDICAP * counts.rsqrt()
+    handicap = _FOR_FEW_CELLS * counts.rsqrt() + _FOR_MANY_PLACES * (cells.numel() / counts).log()
+    odds = (bands[:, rights] - bands[:, lefts]) / counts - handicap
     odds = odds.masked_fill(counts < min(_FEWEST_CELLS, cells.numel()), -torch.inf)
     row, column = divmod(int(odds.argmax()), len(lefts))
     rows, columns = (int(tops[row]), int(bottoms[row])), (int(lefts[column]), int(rights[column]))
