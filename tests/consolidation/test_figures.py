@@ -5,6 +5,10 @@ from hypothesis import strategies as st
 from vald_agent.consolidation.figures import figures_in, rivals, unmatched
 from vald_agent.consolidation.words import statements
 
+ODD_TEXTS = st.lists(st.sampled_from([*"0123456789.,:/- $€年\n", "May", "\ud800", "²", "٣"])).map(
+    "".join
+)
+
 
 def clash(first, second):
     here, there = figures_in(first), figures_in(second)
@@ -69,12 +73,15 @@ def test_sums_of_money_match_across_conventions_only_if_equal(cents, other):
     assert bool(clash(english, german[other])) == (cents != other)
 
 
-@given(
-    st.lists(st.sampled_from([*"0123456789.,:/- $€年\n", "May", "\ud800", "²", "٣"])).map("".join)
-)
-def test_any_text_agrees_with_itself(text):
-    assert not unmatched(figures_in(text), figures_in(text))
-    assert all(statements(text))
+@given(ODD_TEXTS)
+def test_any_text_gives_the_same_figures_in_full_width_digits(text):
+    wide = text.translate({ord("0") + digit: 0xFF10 + digit for digit in range(10)})
+    assert figures_in(wide) == figures_in(text)
+
+
+@given(ODD_TEXTS)
+def test_any_text_is_cut_into_statements_that_are_not_blank(text):
+    assert all(each.strip() for each in statements(text))
 
 
 def test_statements_are_sentences_and_list_items():

@@ -7,8 +7,6 @@ import pytest
 
 from vald_agent import Config, ConfigError, Vald
 from vald_agent.config import DEFAULT_PROMPT
-from vald_agent.consolidation.ballot import Ballot
-from vald_agent.consolidation.rules import RULES
 from vald_agent.models.protocols import Reply
 
 pytestmark = pytest.mark.slow
@@ -18,22 +16,6 @@ SCENE = "The photo shows a silver sedan parked on a wet street."
 REPORT = "The front bumper is cracked, the left headlight is shattered and the hood is buckled."
 
 
-@pytest.fixture(scope="module")
-def parts():
-    return Vald().parts
-
-
-@pytest.fixture(scope="module")
-def decide(parts):
-    rule = RULES["supported"](parts)
-
-    def run(prompt, *replies):
-        replies = [Reply(each) if isinstance(each, str) else each for each in replies]
-        return rule.decide(Ballot(prompt, replies, side=1280))
-
-    return run
-
-
 @pytest.mark.parametrize(
     ("prompt", "first", "second"),
     [
@@ -41,6 +23,19 @@ def decide(parts):
         ("Is there a dog?", "There is a dog on the sofa.", "There isn't a dog on the sofa."),
         ("What does the sign say?", 'It says "STOP".', 'It says "SHOP".'),
         ("Who leads?", "The man is in front of the woman.", "The woman is in front of the man."),
+        ("What is in the picture?", "A bus.", "A bus stop."),
+        ("What is on the desk?", "A mouse.", "A mouse pad."),
+        (
+            "Explain the trend in this chart.",
+            "The chart plots monthly sales for one year. Sales climb steadily from January to "
+            "December. The axis is in thousands.",
+            "The chart shows sales by month over a year. They fall month after month, and end at "
+            "their lowest. The axis is in thousands.",
+        ),
+        pytest.param(
+            *("What is on the plate?", "A dog.", "A hot dog."),
+            marks=pytest.mark.xfail(strict=True, reason="The model takes it for a kind of dog."),
+        ),
         ("Y a-t-il un chien ?", "Oui.", "Non."),
         ("图片里是什么？", "一个男孩在踢足球。", "桌上有一碗面条。"),  # noqa: RUF001
         (DEFAULT_PROMPT, "A fire hydrant stands on a lawn.", "A brown dog stands on a lawn."),
@@ -64,6 +59,7 @@ def test_different_claims_disagree_however_alike_they_sound(decide, prompt, firs
         ("Is there a dog?", "No.", "There is no dog in the picture."),
         ("Which animal is it? \ud83d", "A dog.", "It is a dog. \ud83d"),
         ("What is the cat lying on?", "A sofa.", "A couch."),
+        ("What is in the picture?", "A bus.", "A school bus."),
         ("When?", "It leaves at 9:15 pm on 7 August 2025.", "Departure is 2025-08-07 at 21:15."),
         ("Что на снимке?", "Мужчина чинит машину.", "Механик ремонтирует автомобиль в гараже."),
         (DEFAULT_PROMPT, "A dog catches a frisbee.", "A brown dog leaps for a frisbee in a park."),
@@ -117,17 +113,6 @@ def test_three_views_that_each_differ_on_an_aside_still_answer(decide):
     assert "3 stools" in ruling.explanation
 
 
-def test_the_reported_pairs_are_judged_right(decide, data):
-    lines = (data.parent / "cases" / "agreement.jsonl").read_text(encoding="utf-8").splitlines()
-    wrong = {
-        pair["second"]
-        for pair in map(json.loads, lines)
-        if (decide(pair["prompt"], pair["first"], pair["second"]).chosen is None) == pair["agree"]
-    }
-    # The model takes a hot dog for a kind of dog.
-    assert wrong <= {"A hot dog."}
-
-
 def test_precomputed_positions_change_no_judgement(parts):
     # The long pair reaches the distances that DeBERTa puts into buckets.
     pairs = [("A dog runs.", "An animal moves."), (f"{SCENE} {REPORT} " * 5, "The car is fine.")]
@@ -142,3 +127,13 @@ def test_precomputed_positions_change_no_judgement(parts):
 def test_a_model_without_the_three_labels_is_refused():
     with pytest.raises(ConfigError, match="no entailment model"):
         Vald(entailment_model=Config().embedder).parts.entailment.judge([("A.", "B.")])
+
+
+def test_of_the_reported_pairs_only_the_hot_dog_is_misjudged(decide, data):
+    lines = (data.parent / "cases" / "agreement.jsonl").read_text(encoding="utf-8").splitlines()
+    wrong = [
+        pair["second"]
+        for pair in map(json.loads, lines)
+        if (decide(pair["prompt"], pair["first"], pair["second"]).chosen is None) == pair["agree"]
+    ]
+    assert wrong == ["A hot dog."]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from vald_agent.models.protocols import Embedder, Floats, Reply
 
@@ -15,6 +15,8 @@ class Ballot:
     """One for each view, in order."""
     side: int
     """The longest side of the pictures, in pixels, which sets how far coordinates may differ."""
+    schemas: Sequence[Any] = ()
+    """The request's tools and response format, as the provider takes them."""
 
 
 class Ruling(NamedTuple):

@@ -6,7 +6,7 @@ from vald_agent.consolidation.alignment import Alignment, Place, opens
 from vald_agent.consolidation.amounts import are_estimates, are_misread, may_be_guesses, reads_alone
 from vald_agent.consolidation.match import Match
 from vald_agent.consolidation.meaning import Meaning
-from vald_agent.consolidation.statements import LIKELY, Pair, Relation, relate
+from vald_agent.consolidation.statements import LIKELY, Pair, Relation, pooled, relate
 from vald_agent.consolidation.words import is_latin, plain, words
 
 # Cosines. Answers that neither entail nor contradict each other must be on the same subject, and
@@ -78,7 +78,8 @@ def _pair(both: Alignment, place: Place, *, without_figures: bool) -> Pair:
     for figure in both.rivals(place) if without_figures else ():
         mine, theirs = (text.replace(figure.written, "X") for text in (mine, theirs))
     is_short = both.mine.is_short or both.theirs.is_short
-    return Pair(mine, theirs, float(both.similarity[place]), is_short, both.similarity.size == 1)
+    similarity, is_all = float(both.similarity[place]), both.similarity.size == 1
+    return Pair(mine, theirs, similarity, is_short, is_all, is_later=not opens(place))
 
 
 def _contradicted(both: Alignment, relations: dict[Place, Relation]) -> list[Place]:
@@ -105,4 +106,4 @@ def _fit_as_wholes(both: Alignment, disputes: Collection[Place]) -> bool:
     texts = both.mine.text, both.theirs.text
     if any(map(opens, disputes)) or max(len(words(text)) for text in texts) > _WORDS_READ_WHOLE:
         return False
-    return bool(both.meaning.inference([texts, texts[::-1]])[:, 2].min() < _CLASH_AS_WHOLES)
+    return pooled(*both.meaning.inference([texts, texts[::-1]])[:, 2]) < _CLASH_AS_WHOLES
