@@ -3,7 +3,7 @@
     python benchmarks/agreement.py benchmarks/agreement-held-out.jsonl [MORE.jsonl ...]
 
 Each line has a prompt, two replies and whether they agree, and is voted on as two views would be.
-The pairs are model-labelled. Tune on agreement-tuning.jsonl only.
+A reply is a text or a tool call. The pairs are model-labelled. Tune on the tuning files only.
 """
 
 import json
@@ -24,8 +24,9 @@ from vald_agent.models.protocols import Reply
 def main(*files):
     rule = RULES["supported"](Vald().parts)
 
-    def agree(prompt, *texts):
-        return rule.decide(Ballot(prompt, list(map(Reply, texts)), side=512)).chosen is not None
+    def agree(prompt, *said):
+        replies = [Reply(each) if isinstance(each, str) else Reply("", [each]) for each in said]
+        return rule.decide(Ballot(prompt, replies, side=512)).chosen is not None
 
     agree("", "It loads 2 models on 1 May 2025.", "This call is not timed.")
     right, caption_seconds = defaultdict(list), []

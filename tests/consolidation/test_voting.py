@@ -54,6 +54,8 @@ def test_a_split_asks_for_another_view_and_a_majority_decides():
         ("The total is 190.60.", "The total is 790.60."),
         (call(amount=190.6), call(amount=190.8)),
         (call(amount="$12.50"), call(amount="€12.50")),
+        (call(net="(190,60)"), call(net="(190,65)")),
+        ("The loss is (1,140).", "The loss is (1,145)."),
         (call(quantity=2), call(quantity=3)),
         (call(x=100, y=200, price=190), call(x=100, y=200, price=191)),
         (call(days_left=30, top_k=40), call(days_left=31, top_k=40)),
@@ -74,9 +76,9 @@ def test_no_majority_overrules_a_different_amount(usual, odd):
         (call(kind="meals"), call(kind="travel")),
         (call(urgent=True), call(urgent=False)),
         (call(urgent=True), call(urgent=1)),
-        (call(element_id=412), call(element_id=413)),
         (call(invoice="INV-2041"), call(invoice="INV-2047")),
-        (call(command="rm -r build"), call(command="rm -r build src")),
+        (call(note="rm -r build"), call(note="rm -r build src")),
+        (call(note="cat /etc/hosts"), call(note="cat /etc/hosts | wc")),
         (call(note="Taxi to airport"), call(note="Hotel for staff")),
         (call(x=1140, y=725), call(x=1100, y=725)),
         (call(x=2, y=3), call(x=3, y=3)),
@@ -93,8 +95,9 @@ def test_other_differences_go_to_a_majority(usual, odd):
     ("first", "second"),
     [
         (call(x=1140, y=725), call(call_id="2", x=1141, y=723)),
-        (call(coordinate=[1140, 725]), call(coordinate=[1147, 720])),
+        (call(x1=10, y1=20, x2=300, y2=400), call(x1=12, y1=18, x2=303, y2=399)),
         (call(box_2d=[10, 20, 300, 400]), call(box_2d=[12, 18, 303, 399])),
+        (call(left=10, top=20, width=300), call(left=12, top=18, width=303)),
         (call(startX=0.891, startY=0.906), call(startX=0.893, startY=0.904)),
         (call(action="click(1140, 725)"), call(action="click(1141,723)")),
         ("The button is at (1140, 725).", "The button is at (1141, 723)."),
@@ -104,6 +107,20 @@ def test_other_differences_go_to_a_majority(usual, odd):
 def test_jitter_and_notation_agree_without_a_model(first, second):
     ruling = RULES["supported"](None).decide(ballot(first, second))
     assert ruling[:3] == (0, [True, True], True)
+
+
+def test_a_declared_enum_must_be_equal_even_if_it_reads_as_text():
+    replies = [call(kind="car hire"), call(kind="car hire abroad")]
+    tool = {"name": "act", "parameters": {"properties": {"kind": {"enum": ["car hire"]}}}}
+    assert decide(*replies).chosen == 0
+    assert build().decide(Ballot("", replies, 1280, [tool])).chosen is None
+
+
+def test_many_fields_cost_a_bounded_number_of_judgements():
+    judge = CountingEntailment()
+    replies = [call(**{f"spot{n}": [at, 725] for n in range(500)}) for at in (1140, 1141)]
+    assert build(entailment=judge).decide(ballot(*replies)).chosen is None
+    assert judge.judged < 200
 
 
 def test_the_click_in_the_middle_is_chosen():
@@ -120,6 +137,7 @@ def test_refusals_and_cut_off_calls_win_only_as_a_majority(rule):
 
 
 def test_a_finished_reply_is_preferred_to_one_that_was_cut_off():
+    assert decide("A brown dog on a", "A dog.").chosen == 0
     assert decide(Reply("A brown dog on a", finish_reason="length"), "A dog.").chosen == 1
 
 
@@ -200,5 +218,5 @@ def test_a_choice_has_a_majority_whatever_the_order(replies, random):
     if ruling.chosen is not None:
         assert ruling.backing[ruling.chosen]
         assert 2 * sum(ruling.backing) > len(replies)
-    random.shuffle(replies)
-    assert (decide(*replies).chosen is None) == (ruling.chosen is None)
+    for reordered in (replies[::-1], random.sample(replies, len(replies))):
+        assert (decide(*reordered).chosen is None) == (ruling.chosen is None)

@@ -56,7 +56,7 @@ def vote(ballot: Ballot, meaning: Meaning, compare_texts: Callable[[str, str], M
         if forms[at] != forms[other]:
             return Match(agrees=False)
         if forms[at] == "structured":
-            return compare_fields(replies[at], replies[other], ballot.side, meaning)
+            return compare_fields(replies[at], replies[other], ballot, meaning)
         text = replies[at].text
         return compare_texts(text, with_places_as_in(text, replies[other].text, ballot.side))
 
