@@ -3,7 +3,7 @@
     python benchmarks/agreement.py benchmarks/agreement-held-out.jsonl [MORE.jsonl ...]
 
 Each line has a prompt, two replies and whether they agree, and is voted on as two views would be.
-A reply is a text or a tool call. The pairs are model-labelled. Tune on the tuning files only.
+A reply is a text or a tool call. The pairs are model-labelled. Never tune on the held-out file.
 """
 
 import json

@@ -32,9 +32,9 @@ def jittered(*keys):
     [
         ("click", ["a", "b"]),
         ("click", ["at"]),
-        ("computer", ["coordinate"]),
-        ("hacer_clic", ["horizontal", "vertical"]),
-        ("pulsar", ["posicion"]),
+        ("computer", ["start_coordinate"]),
+        ("hacer_clic", ["coordenadas"]),
+        ("clic", ["ubicacion"]),
         ("点击", ["坐标"]),
     ],
 )
@@ -50,6 +50,8 @@ def test_a_click_may_jitter_whatever_its_keys(outcome, tool, keys):
         ("transfer", ["amounts"]),
         ("pagar", ["importe", "impuesto"]),
         ("click", ["price", "quantity"]),
+        ("log_game", ["home", "away"]),
+        ("plot", ["series"]),
         ("book", ["nights", "rooms"]),
         ("open_position", ["size", "price"]),
     ],

@@ -10,7 +10,7 @@ from vald_agent.consolidation.roles import Field, Roles, spelled_out
 # Geometry's own notation, so that the usual click or box loads no model.
 _AXIS = re.compile(r"\b(?:[xy](?:min|max|\d)?|c[xy])\b|^(?:left|top|right|bottom)$")
 _EXTENT = re.compile(r"w|h|width|height")
-_SHAPE = re.compile(r"(?:point|b?box)(?: 2d)?")
+_SHAPE = re.compile(r"(?:coord(?:inate)?s?|point|b?box|bounding box)(?: 2d)?")
 # In accounts, (190,60) and (1,140) are amounts.
 _WRITTEN_PLACE = re.compile(
     r"""(?! (?<![a-z'"=>]) \( (?:\d+,\d\d? | \d{1,3},\d{3}) \) )

@@ -21,7 +21,9 @@ _COMMAND = ("This is a command.",)
 # The same numbers every time, so that a field's role never turns on what a view read.
 _SAMPLE_PLACE = "(640, 360)"
 # Log odds of a place against an amount.
-_SURELY_A_PLACE, _SURELY_AN_AMOUNT = 0.6, -1
+_SURELY_A_PLACE, _LIKELY_A_PLACE, _SURELY_AN_AMOUNT = 2, 0.6, -1
+# Scores and sizes can be likely places too, so the embedder has to second that, at this cosine.
+_POINTING, _LIKE_POINTING = "click at a position", 0.4
 _MOST_ASKED = 32
 _LONGEST = 200
 
@@ -53,7 +55,10 @@ class Roles:
     def is_place(self, field: Field, keys: Sequence[str] = ()) -> bool:
         """Whether a list, or these keys of an object, hold coordinates."""
         label = self._label(field, keys) or self._ballot.prompt.strip()[-_LONGEST:]
-        return bool(label) and self._odds_of_a_place(label) > _SURELY_A_PLACE
+        odds = self._odds_of_a_place(label) if label else 0
+        if _LIKELY_A_PLACE < odds <= _SURELY_A_PLACE:
+            return bool(self._meaning.similarity([label], [_POINTING]).item() > _LIKE_POINTING)
+        return odds > _SURELY_A_PLACE
 
     def is_described_as_amount(self, field: Field) -> bool:
         if not self.declared(field).description:
