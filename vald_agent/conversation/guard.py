@@ -29,6 +29,7 @@ class Host:
     in_process: bool = False
     """The model takes `Picture` objects in place of blocks."""
     may_vote: bool = True
+    schemas: Callable[[], Sequence[Any]] = tuple
     trusted_ids: Container[str] = ()
     """Provider files whose pixels we restored ourselves."""
     make_room: Callable[[int], None] = lambda pixels: None
@@ -140,6 +141,7 @@ class Guard:
             show,
             pins,
             may_vote=host.may_vote,
+            schemas=host.schemas,
             on_progress=host.on_progress or (lambda event: None),
             on_check=host.on_check,
             host_context=host.context,

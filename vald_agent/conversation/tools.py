@@ -1,4 +1,4 @@
-"""Which of a request's tools the provider itself would run."""
+"""A request's tools: their schemas, and which of them the provider itself would run."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,6 +13,10 @@ _DECLARATIONS = {
     *("name", "title", "toolSpec", "cachePoint"),
     *("function_declarations", "functionDeclarations", "computer_use", "computerUse"),
 }
+
+
+def schemas_in(options: Mapping[str, Any]) -> list[Any]:
+    return [options.get("tools"), options.get("response_format")]
 
 
 def provider_runs_any(tools: Sequence[Any]) -> bool:

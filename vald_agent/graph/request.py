@@ -69,6 +69,8 @@ class Request:
     """Only a conversation has one."""
     may_vote: bool = True
     """False where asking twice would make the provider act twice."""
+    schemas: Callable[[], Sequence[Any]] = tuple
+    """Gives the tools and the response format, which only a vote needs."""
     on_progress: Callable[[dict[str, Any]], None] | None = None
     on_check: Callable[[Picture, PictureCheck], None] | None = None
     host_context: Any = None

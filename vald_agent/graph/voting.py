@@ -68,7 +68,8 @@ def ballot_of(state: State, run: Run) -> Ballot:
     """From the state alone, so that a resumed run votes alike."""
     pairs = zip(copies(state, run), state.pins, strict=True)
     side = max(max(copy.picture.image.size) for copy, pin in pairs if copy and pin.awaits_vote)
-    return Ballot(run.request.prompt, list(map(_as_reply, state.views)), side)
+    replies = list(map(_as_reply, state.views))
+    return Ballot(run.request.prompt, replies, side, run.request.schemas())
 
 
 def _as_reply(view: View) -> Reply:

@@ -7,7 +7,7 @@ from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.messages import AIMessage, AIMessageChunk
 
 from vald_agent.conversation.guard import Guard, Host
-from vald_agent.conversation.tools import provider_runs_any
+from vald_agent.conversation.tools import provider_runs_any, schemas_in
 from vald_agent.integrations import own, wrapped
 from vald_agent.integrations.foreign import Foreign, spans_under
 from vald_agent.integrations.messages import Messages, guarded_turn, our_message, with_verdict
@@ -42,6 +42,7 @@ class ChatCall:
         host = Host(
             in_process=not self.model and not parts.is_hosted,
             may_vote=not provider_runs_any(options.get("tools") or ()),
+            schemas=lambda: schemas_in(options),
             on_progress=announce,
         )
         with spans_under(self.span):

@@ -7,6 +7,7 @@ from typing import Annotated, Any, NotRequired, cast
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
 from langchain.agents.middleware.types import ExtendedModelResponse, PrivateStateAttr
 from langchain_core.messages import AIMessage, SystemMessage
+from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.types import Command, TracePolicy
 
 from vald_agent.config import Config
@@ -86,6 +87,10 @@ class ValdMiddleware(AgentMiddleware[ValdState, Any, Any]):
     def _guarded(self, request: Request, send: Send) -> ExtendedModelResponse[Any]:
         host = Host(
             may_vote=not provider_runs_any(request.tools),
+            schemas=lambda: [
+                tool if isinstance(tool, dict) else convert_to_openai_tool(tool)
+                for tool in request.tools
+            ],
             pins=cast(ValdState, request.state).get("vald_verdicts", {}),
             on_progress=lambda event: request.runtime.stream_writer({"vald": event}),
         )

@@ -65,6 +65,7 @@ class Checker:
         *,
         in_process: bool = False,
         trusted_ids: Container[str] = (),
+        schemas: Sequence[Any] = (),
     ) -> Checked:
         """Without `vote`, a flagged picture gets one firm copy."""
         if not (found := await at_once_if_small(request, lambda: find_attachments(messages))):
@@ -72,6 +73,7 @@ class Checker:
         host = Host(
             in_process=in_process,
             may_vote=vote is not None,
+            schemas=lambda: schemas,
             trusted_ids=trusted_ids,
             on_check=partial(self.audit.checked, request.state.id),
         )

@@ -15,7 +15,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from vald_agent.conversation.payloads import holding
-from vald_agent.conversation.tools import provider_runs_any
+from vald_agent.conversation.tools import provider_runs_any, schemas_in
 from vald_agent.errors import ModelError
 from vald_agent.models.protocols import Reply
 from vald_agent.result import Result
@@ -91,9 +91,10 @@ class Gateway:
 
     async def _guarded(self, call: _Call) -> Response:
         vote = partial(self._vote, call) if self._may_vote(call) else None
+        schemas = schemas_in(call.document) if vote else ()
         try:
             checked = await self._checker.check(
-                call.request, call.body.messages, vote, trusted_ids=self._uploaded
+                call.request, call.body.messages, vote, trusted_ids=self._uploaded, schemas=schemas
             )
         except _Rejected as rejected:
             return rejected.response

@@ -8,6 +8,7 @@ from typing import Any
 
 from starlette.requests import Request
 
+from vald_agent.conversation.tools import schemas_in
 from vald_agent.deadline import Deadline
 from vald_agent.models.completions import write_completion
 from vald_agent.models.protocols import Reply
@@ -43,7 +44,11 @@ class Answer:
             answer.checked = Checked(None, messages)
         else:
             answer.checked = await checker.check(
-                request, messages, answer._generate, in_process=not hosted
+                request,
+                messages,
+                answer._generate,
+                in_process=not hosted,
+                schemas=schemas_in(options),
             )
         return answer
 
