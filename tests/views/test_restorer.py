@@ -11,12 +11,13 @@ from skimage.registration import phase_cross_correlation
 
 from tests.detection.test_aliasing import hiding_coffee
 from vald_agent import Config
+from vald_agent.detection.recall import with_attacks
 from vald_agent.evaluation.samples import sample
 from vald_agent.images.export import encode
 from vald_agent.images.load import load_picture
 from vald_agent.testing import is_tampered, tampered_picture
 from vald_agent.views import Views, denoising, restorer, tiles
-from vald_agent.views.strength import NOISE, noise_for
+from vald_agent.views.strength import NOISE, ON_PRINT, noise_for
 
 STRENGTHS = ["light", "firm", "firmest"]
 
@@ -117,10 +118,21 @@ def test_a_page_or_a_dark_photo_gets_less_noise_until_an_attack_roughens_it():
 
     def share(pixels):
         tensor = torch.tensor(pixels).permute(2, 0, 1)[None]
-        return float(noise_for(tensor, "light", np.random.default_rng(0))) / NOISE["light"]
+        return float(noise_for(tensor, "light", np.random.default_rng(0)).max()) / NOISE["light"]
 
     shares = list(map(share, (photo, attacked, levels(page), photo / 6)))
-    assert shares == pytest.approx([1, 1, 0.4, 0.4])
+    assert shares == pytest.approx([1, 1, *[ON_PRINT["light"] / NOISE["light"]] * 2])
+
+
+@pytest.mark.parametrize("strength", ["light", "firm"])
+def test_an_attacked_photo_in_a_screenshot_gets_a_photos_noise(strength):
+    screen = Image.new("RGB", (1280, 800), "white")
+    ImageDraw.Draw(screen).multiline_text((10, 10), "Total 12.50 for two coffees\n" * 50, "black")
+    screen.paste(next(with_attacks([sample("coffee").resize((224, 224))])), (640, 320))
+    pixels = torch.tensor(levels(screen)).permute(2, 0, 1)[None]
+    noise = noise_for(pixels, strength, np.random.default_rng(0))[0, 0]
+    on_photo, on_print = noise[20:34, 40:54], noise[:, :12]
+    assert (on_photo.min(), on_print.max()) == pytest.approx((NOISE[strength], ON_PRINT[strength]))
 
 
 @pytest.mark.parametrize("size", [(600, 200), (1500, 200), (2400, 1000)])

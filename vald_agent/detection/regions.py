@@ -38,8 +38,7 @@ def _noisy_parts(image: Image.Image, score: Score) -> Image.Image:
     seeds = odds > _SURE
     seeds[top:bottom, left:right] = True
     found = binary_propagation(seeds & (odds > _LIKELY), mask=odds > _LIKELY)
-    box = (0, 0, *np.minimum(np.divide(image.size, span), odds.shape[::-1]).tolist())
-    return Image.fromarray(found).resize(image.size, Image.Resampling.NEAREST, box)
+    return Image.fromarray(found).resize(image.size, Image.Resampling.NEAREST)
 
 
 @torch.inference_mode()

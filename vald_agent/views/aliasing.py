@@ -77,7 +77,8 @@ def _standing_out(image: Image.Image, boxes: list[Box]) -> NDArray[np.float32]:
         column.paste(image.crop(box), (0, index * _BLOCK))
     red, green, blue = ImageChops.difference(column, column.filter(_NEIGHBOURS)).split()
     gaps = np.asarray(ImageChops.lighter(ImageChops.lighter(red, green), blue), np.float32)
-    return np.square((gaps - _STANDS_OUT).clip(0)).reshape(-1, _BLOCK, _BLOCK) * _WINDOW
+    excess = (gaps - _STANDS_OUT).clip(0).reshape(-1, _BLOCK, _BLOCK)
+    return np.asarray(np.square(excess) * _WINDOW)
 
 
 def _grid_strengths(weights: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -18,7 +18,7 @@ _QUANTILES = np.array([NormalDist().inv_cdf((n + 0.5) / 256) for n in range(256)
 
 
 def denoise(planes: Tensor, noise: Tensor, net: Denoiser, random: Generator) -> Tensor:
-    """`noise` is a standard deviation, in levels."""
+    """`noise` is a standard deviation in levels, for each tile or for each block of it."""
     level = _level(planes, noise)
     return net.forward(torch.addcmul(planes, _unit_noise(planes, random), level), level)
 
@@ -41,7 +41,7 @@ def _level(planes: Tensor, noise: Tensor) -> Tensor:
 
     variance = (nearby(planes.square()) - nearby(planes).square() - _ROUNDING).clamp_min(1e-5)
     contrast = (variance[:, :4].mean(1, keepdim=True) + variance[:, 4:].sum(1, keepdim=True)).sqrt()
-    level = torch.minimum(_NOISE_PER_CONTRAST * contrast, noise)
+    level = torch.minimum(_NOISE_PER_CONTRAST * contrast, noise[..., ::STRIDE, ::STRIDE])
     return interpolate(level, scale_factor=STRIDE, mode="bilinear")
 
 

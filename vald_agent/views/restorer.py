@@ -40,7 +40,7 @@ def restore(pixels: Tensor, strength: str, random: Generator) -> Tensor:
     halvings = max(math.ceil(math.log2(max(height, width) / _COARSEST)), 0)
     x, y, unit = *_shift(width, height, random), 2 * STRIDE * 2**halvings
     padded = pad(pixels, (x, -width % unit - x, y, -height % unit - y), "replicate")
-    noise = noise_for(pixels, strength, random)
+    noise = noise_for(padded, strength, random)
     return _across_scales(padded, halvings, noise, random)[..., :height, :width]
 
 
@@ -56,10 +56,10 @@ def _shift(width: int, height: int, random: Generator) -> tuple[int, int]:
 def _across_scales(pixels: Tensor, halvings: int, noise: Tensor, random: Generator) -> Tensor:
     """Coarse scales first: an attack that was enlarged lives there."""
 
-    def denoised(planes: Tensor) -> Tensor:
+    def denoised(planes: Tensor, noise: Tensor) -> Tensor:
         return to_pixels(denoise(planes, noise, load_denoiser(), random))
 
-    def refined(tile: Tensor, half: Tensor, restored_half: Tensor) -> Tensor:
+    def refined(tile: Tensor, noise: Tensor, half: Tensor, restored_half: Tensor) -> Tensor:
         # The coarser scale kept half its resolution in colour, so the rest is detail of this one.
         coarse = doubled_planes(to_pixels(to_planes(half)))
         detail = to_planes(tile) - coarse
@@ -67,9 +67,11 @@ def _across_scales(pixels: Tensor, halvings: int, noise: Tensor, random: Generat
         base = coarse + (doubled_planes(restored_half) - coarse).clamp(-noise, noise)
         if pixels[0, 0].numel() > _LARGEST_DENOISED:
             return to_pixels(base + strong_detail(detail, noise))
-        return denoised(base + detail)
+        return denoised(base + detail, noise)
 
+    by_block = interpolate(noise, [side // 2 for side in pixels.shape[2:]], mode="bilinear")
     if not halvings:
-        return in_tiles(lambda tile: denoised(to_planes(tile)), pixels)
+        return in_tiles(lambda tile, noise: denoised(to_planes(tile), noise), pixels, by_block)
     half = interpolate(pixels, scale_factor=0.5, mode="bilinear")
-    return in_tiles(refined, pixels, half, _across_scales(half, halvings - 1, noise, random))
+    restored_half = _across_scales(half, halvings - 1, noise, random)
+    return in_tiles(refined, pixels, by_block, half, restored_half)

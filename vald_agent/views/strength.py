@@ -1,30 +1,48 @@
-"""How much noise a picture gets."""
+"""How much noise each part of a picture gets."""
 
 import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
+from torch.nn.functional import avg_pool2d, max_pool2d, pad
 
 NOISE = {"light": 15.0, "firm": 26.0, "firmest": 36.0}
 """Its standard deviation in an ordinary photo, in levels of 255."""
+ON_PRINT = {"light": 4.0, "firm": 10.0, "firmest": 14.0}
 
 _PATCHES, _SIDE = 1024, 4
 _FLAT = 8  # The most that a flat patch's levels differ by.
-# Each gives the share of the noise at two readings, and runs straight between them.
-_BY_RANGE = ((48, 160), (0.4, 1))
-_BY_FLAT_SHARE = ((0.35, 0.55), (1, 0.4))
+_BY_RANGE = ((48, 160), (0.4, 1))  # The share of the noise at two readings, and straight between.
+# The shares of flat patches between which a picture turns into a page, and a part of it into print.
+_PAGE, _PRINT = (0.35, 0.55), (0.02, 0.08)
+_PART = 4  # In patches. A part is judged with its neighbours, five by five.
 
 
 def noise_for(pixels: Tensor, strength: str, random: Generator) -> Tensor:
-    """Less for a dark or hazy picture, and for a page or screen, whose small print it would blur.
+    """A coarse map over the picture, or one value.
 
-    An attack roughens what it touches, so to pass for a page it must leave much of it alone.
+    A dark or hazy picture gets less, and so does the print on a page or screen, which it would
+    blur. An attack roughens what it touches, so to pass for print it must leave much of it alone.
     """
     patches = _patches(pixels[0].numpy(force=True), random)
     flat_share = (np.ptp(patches, axis=(2, 3)).max(axis=0) <= _FLAT).mean()
-    span = np.ptp(patches, axis=(1, 2, 3)).max()
-    share = min(np.interp(span, *_BY_RANGE), np.interp(flat_share, *_BY_FLAT_SHARE))
-    return torch.tensor(NOISE[strength] * float(share))
+    most = NOISE[strength] * float(np.interp(np.ptp(patches, axis=(1, 2, 3)).max(), *_BY_RANGE))
+    least = min(float(np.interp(flat_share, _PAGE, (NOISE[strength], ON_PRINT[strength]))), most)
+    if least == most or min(pixels.shape[2:]) < _SIDE:
+        return torch.full((1, 1, 1, 1), least)
+    return least + (most - least) * _rough_parts(pixels.detach())
+
+
+def _rough_parts(pixels: Tensor) -> Tensor:
+    """1 on a photo within a page, and 0 on print, which has flat paper between its lines."""
+    rows, columns = (side // _SIDE for side in pixels.shape[2:])
+    lines = pixels[0, :, : rows * _SIDE, : columns * _SIDE].unflatten(1, (rows, _SIDE))
+    high, low = (each.unflatten(2, (columns, _SIDE)) for each in (lines.amax(2), lines.amin(2)))
+    flat = (high.amax(3) - low.amin(3)).amax(0) <= _FLAT
+    parts = avg_pool2d(flat[None, None].float(), _PART, ceil_mode=True)
+    nearby = avg_pool2d(pad(parts, [2] * 4, "replicate"), 5, stride=1)
+    rough = ((_PRINT[1] - nearby) / (_PRINT[1] - _PRINT[0])).clamp(0, 1)
+    return max_pool2d(rough, 5, stride=1, padding=2)  # Out to the photo's edge.
 
 
 def _patches(pixels: np.ndarray, random: Generator) -> np.ndarray:

@@ -36,4 +36,4 @@ def _by_head(queries: Tensor, keys: Tensor, values: Tensor, *, scale: float | No
     scaled = queries * (scale or queries.shape[-1] ** -0.5)
     heads = zip(*(each.flatten(0, 1).contiguous() for each in (scaled, keys, values)), strict=True)
     mixed = torch.stack([(query @ key.T).softmax(-1) @ value for query, key, value in heads])
-    return mixed.unflatten(0, queries.shape[:2])
+    return mixed.reshape(*queries.shape[:-1], -1)
