@@ -7,7 +7,7 @@ import numpy as np
 from pages import page
 from PIL import Image
 from scipy.ndimage import gaussian_filter
-from wear import noisy, to_image, worn
+from wear import faded, noisy, to_image, worn
 
 from vald_agent.images.export import jpeg_copy
 from vald_agent.images.load import load_image
@@ -50,14 +50,19 @@ def example(pool, perturbation, attacked, random):
     stretch = random.choice([1, 1, 1, random.uniform(1, 1.4)])
     size = tuple(random.permutation([round(SIDE / zoom), round(SIDE / zoom / stretch)]).tolist())
     image, inside = pool.crop(size, zoom, random), np.ones(size[::-1], bool)
-    bold = perturbation.budget >= _BOLD or random.random() < 0.05
+    bold = perturbation.budget >= _BOLD or random.random() < 0.07
     if bold or random.random() < 0.3:
-        inside = _region(inside.shape, 0.35 if bold else 0.7, random)
+        inside = _region(inside.shape, 0.5 if bold else 0.7, random)
     budget = random.uniform(_BOLD, 255) if bold else _budget(perturbation, random)
+    share = np.zeros(inside.shape)
     if attacked:
         if random.random() < 0.05:
             image = noisy(image, random, budget / 4 + 1)
-        image = _perturbed(image, perturbation, budget, inside, random)
+        if random.random() < (0.4 if bold else 0.06):
+            image = faded(image, random)
+        image, share = _perturbed(image, perturbation, budget, inside, random)
+    elif random.random() < 0.12:
+        image = faded(worn(image, random) if random.random() < 0.4 else image, random)
     elif random.random() < 0.4:
         image = worn(image, random)
         # Honest noise is never kept to a thin band.
@@ -73,7 +78,7 @@ def example(pool, perturbation, attacked, random):
     image = image.resize((SIDE, SIDE), random.choice(FILTERS, p=[0.45, 0.4, 0.15]))
     if compressed and not early:
         image = jpeg_copy(image, quality)
-    shares = Image.fromarray(np.float32(inside * attacked))
+    shares = Image.fromarray(np.float32(share))
     return np.asarray(image), np.asarray(shares.resize([SIDE // CELL] * 2, Image.Resampling.BOX))
 
 
@@ -117,4 +122,7 @@ def _perturbed(image, perturbation, budget, inside, random):
     elif budget >= 12 and random.random() < 0.3:  # A longer attack is smoother.
         smooth = gaussian_filter(change, random.uniform(0.5, 1.1), axes=(0, 1))
         change = (smooth / (smooth.std() + 1e-6) * random.uniform(0.45, 0.9)).clip(-1, 1)
-    return to_image(np.asarray(image) + budget * change * inside[..., None])
+    attacked = to_image(np.asarray(image) + budget * change * inside[..., None])
+    # Where black or white has clipped the change away, there is nothing to find.
+    moved = np.abs(np.asarray(attacked, np.float32) - np.asarray(image)).mean(axis=2)
+    return attacked, inside * (gaussian_filter(moved, 3) > 1)

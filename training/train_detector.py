@@ -25,7 +25,7 @@ from torch.utils.data import DataLoader
 from examples import Pool, example
 from vald_agent.models.noise_net import NoiseNet
 
-ROUNDS = (4000, 3000, 3500)
+ROUNDS = (4000, 3000, 3500, 2500)
 """The steps of each."""
 EXAMPLES, BATCH = 60_000, 64
 MOST_OF_A_KIND = 600

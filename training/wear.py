@@ -31,7 +31,7 @@ def noisy(image, random, most=55):
     elif kind < 0.9:  # Demosaicing and film spread each grain, and its colour furthest.
         colour = grain(3, 2.2)
         colour -= colour.mean(axis=2, keepdims=True)
-        noise = (grain(1, 1) + random.uniform(0, 1) * colour) * min(1, 22 / strength)
+        noise = (grain(1, 1.2) + random.uniform(0, 1.4) * colour) * min(1, 22 / strength)
     else:  # Dust and dead pixels.
         noise = grain(random.choice([1, 3]), 0.3)
         noise *= 4 * (random.random((*shape, 1)) < random.uniform(0.01, 0.2))
@@ -78,6 +78,15 @@ def thresholded(image, random):
         screen = random.random((*pixels.shape[:2], random.choice([1, 3])))
         pixels, steps = pixels * (np.arange(3) != random.integers(5)), 1
     return to_image(np.floor(pixels * steps + screen) * 255 / steps)
+
+
+def faded(image, random):
+    """Blank paper, a sky or a dark screen, with only a trace of texture left."""
+    pixels = np.asarray(image.convert(random.choice(["L", "RGB"])).convert("RGB"), np.float32)
+    trace = (pixels - pixels.mean(axis=(0, 1))) * np.exp(random.uniform(-4.5, -1.5))
+    slope = np.linspace(0, random.normal(0, 6), len(pixels))[:, None, None]
+    ground = random.choice([250, 240, 30, random.uniform(0, 255)])
+    return to_image(ground + random.normal(0, random.choice([0, 4, 40]), 3) + slope + trace)
 
 
 def recompressed(image, random):
