@@ -34,5 +34,5 @@ def test_the_exact_layers_are_back_after_a_failure():
 def test_rounding_moves_a_views_features_less_than_another_draw_does(smolvlm):
     views = Views(smolvlm.parts.load(sample("cat")), smolvlm.config, 0, smolvlm.parts.fit)
     pictures = [replace(views[0].picture, firm=False), views[0].picture, views[1].picture]
-    exact, rounded, other = (torch.tensor(smolvlm.parts.vlm.encode(each)) for each in pictures)
+    exact, rounded, other = (torch.tensor(smolvlm.parts.vlm.encode(each)[0]) for each in pictures)
     assert (rounded - exact).norm() < 0.6 * (other - exact).norm()
