@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.fakes import DOG, BorderlineDetector, asking, fake_vald, guard_parts
 from tests.support.upstream import FAULTS, as_json
-from vald_agent import ChatVald, ConfigError, ModelError, Vald
+from vald_agent import ChatVald, ModelError, Vald
 from vald_agent.testing import FakeDetector, clean_picture, tampered_picture
 from vald_agent.text_files import write_whole
 
@@ -96,13 +96,13 @@ def test_a_failing_detector_lets_no_picture_through(upstream):
     assert upstream.bodies == []
 
 
-def test_a_detector_that_cannot_download_lets_no_picture_through(upstream, monkeypatch):
-    def offline(*arguments, **settings):
-        raise OSError("We couldn't connect to the hub.")
+def test_a_probe_whose_weights_cannot_be_read_lets_no_picture_through(upstream, monkeypatch):
+    def unreadable():
+        raise OSError("The weights are damaged.")
 
-    monkeypatch.setattr("transformers.AutoModel.from_pretrained", offline)
-    with pytest.raises(ConfigError, match="SmolVLM-256M"):
-        Vald(**upstream.settings(), dtype="float16").ask(tampered_picture())
+    monkeypatch.setattr("vald_agent.models.noise_net.load_noise_net", unreadable)
+    with pytest.raises(OSError, match="damaged"):
+        Vald(**upstream.settings()).ask(tampered_picture())
     assert upstream.bodies == []
 
 
