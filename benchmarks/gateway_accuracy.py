@@ -21,8 +21,8 @@ from vald_agent.config import DEFAULT_PROMPT
 from vald_agent.evaluation.datasets import load_dataset
 from vald_agent.evaluation.experiment import Dataset, Experiment
 from vald_agent.evaluation.intervals import ratio
+from vald_agent.hardware import choose_hardware
 from vald_agent.models.catalog import load_embedder
-from vald_agent.models.hardware import choose_hardware
 
 MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from vald_agent import ConfigError
-from vald_agent.models.hardware import choose_hardware
+from vald_agent.hardware import choose_hardware
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import torch
 from transformers import AutoModelForImageTextToText
 
 from vald_agent import ConfigError, ModelError, Vald
-from vald_agent.models.hardware import Hardware
+from vald_agent.hardware import Hardware
 from vald_agent.models.loading import shared
 from vald_agent.models.weights import load_weights
 from vald_agent.testing import clean_picture

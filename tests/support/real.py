@@ -37,7 +37,7 @@ def serving(command, health_url, **environment):
 
 @contextmanager
 def transformers_server():
-    from vald_agent.models.hardware import choose_hardware
+    from vald_agent.hardware import choose_hardware
 
     precision = choose_hardware("cpu", os.getenv("VALD_DTYPE", "auto")).dtype
     port, dtype = free_port(), str(precision).removeprefix("torch.")

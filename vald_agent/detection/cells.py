@@ -3,6 +3,7 @@
 All of it has a gradient, so that the adaptive attack aims at these very formulas.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import torch
@@ -71,6 +72,8 @@ def worst_rectangle(cells: Tensor) -> Rectangle:
     return Rectangle(odds[row, column], rows, columns)
 
 
+@lru_cache(256)
+@torch.inference_mode(False)  # Attacks take gradients through the same spans.
 def _spans(side: int) -> tuple[Tensor, Tensor]:
     """The starts and ends of spans of many lengths. The longer they are, the further apart."""
     lengths = {min(round(1.5**power), side) for power in range(20)}

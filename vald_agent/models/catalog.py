@@ -9,8 +9,8 @@ from vald_agent.models.loading import shared
 from vald_agent.models.protocols import Embedder, Model
 
 if TYPE_CHECKING:
+    from vald_agent.hardware import Hardware
     from vald_agent.models.entailment import EntailmentModel
-    from vald_agent.models.hardware import Hardware
     from vald_agent.models.local_vlm import LocalVlm
     from vald_agent.models.preprocessing import Preprocessor
 
@@ -64,7 +64,7 @@ def load_preprocessor(config: Config) -> "Preprocessor":
 
 
 def hardware(config: Config) -> "Hardware":
-    from vald_agent.models.hardware import choose_hardware
+    from vald_agent.hardware import choose_hardware
 
     return choose_hardware(config.device, config.dtype)
 

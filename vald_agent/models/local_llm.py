@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from transformers import AutoModelForCausalLM, AutoTokenizer, BatchEncoding
 
 from vald_agent.errors import ConfigError
+from vald_agent.hardware import Hardware
 from vald_agent.models.generation import LocalModel
-from vald_agent.models.hardware import Hardware
 from vald_agent.models.hub import model_folder
 from vald_agent.models.protocols import Conversation
 from vald_agent.models.weights import load_weights

@@ -10,10 +10,10 @@ from weakref import WeakKeyDictionary
 import torch
 from transformers import AutoModelForImageTextToText, BatchFeature
 
+from vald_agent.hardware import Hardware
 from vald_agent.images.picture import Picture
 from vald_agent.models.eight_bit import EightBit
 from vald_agent.models.generation import LocalModel
-from vald_agent.models.hardware import Hardware
 from vald_agent.models.loading import shared
 from vald_agent.models.preprocessing import Preprocessor
 from vald_agent.models.protocols import Conversation, Floats, pictures_in

@@ -7,9 +7,10 @@ from functools import cache
 from importlib.resources import files
 
 import torch
-from safetensors.torch import load
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool2d, conv2d, interpolate, softsign
+from torch.nn.functional import conv2d, softsign
+
+from vald_agent.small_nets import averaged, enlarged, load_small_net
 
 WEIGHTS = files("vald_agent.calibrations") / "noise-net.safetensors"
 CELL = 16
@@ -48,20 +49,15 @@ class NoiseNet(nn.Module):
 
         The sides are multiples of `CELL`.
         """
-        fine = conv2d(levels, _OPPONENT / _FAINT)
+        fine, dtype = conv2d(levels, _OPPONENT / _FAINT), next(self.parameters()).dtype
         found: list[Tensor] = []
         for scale in self.scales:
-            coarse = avg_pool2d(fine, 2)
-            detail = softsign(fine - interpolate(coarse, scale_factor=2, mode="bilinear"))
+            coarse = averaged(fine, 2)
+            detail = softsign((fine - enlarged(coarse, 2)).to(dtype))
             fine, found = coarse, [scale(torch.cat([*found, detail], dim=1) if found else detail)]
-        return torch.as_tensor(self.judge(*found)[:, 0])
+        return torch.as_tensor(self.judge(*found)[:, 0]).float()
 
 
 @cache
-@torch.inference_mode(False)  # Attacks take gradients through the same weights.
 def load_noise_net() -> NoiseNet:
-    # Built without storage, so that no global random generator is drawn from.
-    with torch.device("meta"):
-        net = NoiseNet()
-    net.load_state_dict(load(WEIGHTS.read_bytes()), assign=True)
-    return net.to(memory_format=torch.channels_last).eval().requires_grad_(False)
+    return load_small_net(NoiseNet, WEIGHTS)

@@ -7,7 +7,7 @@ import torch
 from transformers import AutoConfig
 
 from vald_agent.errors import ConfigError
-from vald_agent.models.hardware import Hardware
+from vald_agent.hardware import Hardware
 from vald_agent.models.hub import model_folder
 from vald_agent.models.loading import SMALLER
 

@@ -8,6 +8,7 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, interpolate, pad
 
+from vald_agent.small_nets import averaged
 from vald_agent.views.network import STRIDE, Denoiser
 
 _COLOUR_SHARE = 0.6  # Of the noise in brightness.
@@ -36,7 +37,7 @@ def _level(planes: Tensor, noise: Tensor) -> Tensor:
     """
 
     def nearby(values: Tensor) -> Tensor:
-        cells = avg_pool2d(values, STRIDE)
+        cells = averaged(values, STRIDE)
         return avg_pool2d(pad(cells, (1, 1, 1, 1), "replicate"), 3, stride=1)
 
     variance = (nearby(planes.square()) - nearby(planes).square() - _ROUNDING).clamp_min(1e-5)

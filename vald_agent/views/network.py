@@ -7,9 +7,9 @@ from functools import cache
 from importlib.resources import files
 
 import torch
-from safetensors.torch import load
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool2d, interpolate
+
+from vald_agent.small_nets import averaged, enlarged, load_small_net
 
 WEIGHTS = files("vald_agent.calibrations") / "restorer.safetensors"
 PLANES = 6
@@ -34,11 +34,10 @@ class Denoiser(nn.Module):
     def forward(self, noisy: Tensor, noise: Tensor) -> Tensor:
         """On tiles × planes × height × width, with one plane of the noise's standard deviation."""
         # Detail in units of the noise looks alike at every strength, and trains much sooner.
-        mean = interpolate(avg_pool2d(noisy, STRIDE), scale_factor=STRIDE, mode="bilinear")
+        mean = enlarged(averaged(noisy, STRIDE), STRIDE)
         inputs = [(noisy - mean) / noise, mean[:, :1] / _LEVELS, noise / _LEVELS]
-        fine = self.fine(
-            torch.cat([each.permute(0, 2, 3, 1) for each in inputs], 3).permute(0, 3, 1, 2)
-        )
+        joined = torch.cat([each.permute(0, 2, 3, 1) for each in inputs], 3).permute(0, 3, 1, 2)
+        fine = self.fine(joined.to(self.change.weight.dtype))
         middle = self.middle(fine)
         fine = self.middle_out(self.coarse(middle).add_(middle)).add_(fine)
         return torch.addcmul(noisy, self.change(fine + self.fine_out(fine)), noise)
@@ -58,10 +57,5 @@ def _conv(narrow: int, wide: int) -> nn.Conv2d:
 
 
 @cache
-@torch.inference_mode(False)  # Attacks take gradients through the same weights.
 def load_denoiser() -> Denoiser:
-    # Built without storage, so that no global random generator is drawn from.
-    with torch.device("meta"):
-        net = Denoiser()
-    net.load_state_dict(load(WEIGHTS.read_bytes()), assign=True)
-    return net.to(memory_format=torch.channels_last).eval().requires_grad_(False)
+    return load_small_net(Denoiser, WEIGHTS)

@@ -13,9 +13,9 @@ from vald_agent.config import DEFAULT_PROMPT, Config
 from vald_agent.errors import ConfigError
 from vald_agent.evaluation.attacks.budget import straight_through, to_image, to_tensor
 from vald_agent.evaluation.attacks.patch_encoder import PatchEncoder, load_patch_encoder
+from vald_agent.hardware import Hardware
 from vald_agent.images.picture import Picture
 from vald_agent.models.catalog import hardware, load_local_vlm, local_source
-from vald_agent.models.hardware import Hardware
 from vald_agent.models.hub import model_folder
 from vald_agent.models.loading import explained, shared
 from vald_agent.models.local_vlm import LocalVlm

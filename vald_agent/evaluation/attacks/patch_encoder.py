@@ -11,8 +11,8 @@ from transformers.vision_utils import get_vision_interpolation_indices_and_weigh
 
 from vald_agent.config import Config
 from vald_agent.errors import ConfigError
+from vald_agent.hardware import Hardware
 from vald_agent.models.catalog import hardware, local_source
-from vald_agent.models.hardware import Hardware
 from vald_agent.models.hub import model_folder
 from vald_agent.models.loading import shared
 from vald_agent.models.preprocessing import Preprocessor
