@@ -3,6 +3,8 @@
 import numpy as np
 from PIL import Image
 
+from vald_agent.detection.recall import with_change
+
 
 def change_between(clean, attacked):
     return np.asarray(attacked, np.int16) - np.asarray(clean)
@@ -43,8 +45,6 @@ def overlap(mask, box):
 
 
 def _changed(photo, change, box):
-    pixels, (left, top, right, bottom) = np.array(photo, np.int16), box
-    repeats = -(-max(photo.size) // len(change))
-    part = np.s_[top:bottom, left:right]
-    pixels[part] += np.tile(change, (repeats, repeats, 1))[part]
-    return Image.fromarray(pixels.clip(0, 255).astype(np.uint8)), box
+    changed = photo.copy()
+    changed.paste(with_change(photo, change).crop(box), box)
+    return changed, box

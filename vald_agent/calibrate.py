@@ -12,7 +12,7 @@ from vald_agent.detection.calibration import PROBE, Calibration, LateCalibration
 from vald_agent.detection.consistency import VIEW_DISTANCE, view_distance
 from vald_agent.detection.divergence import max_divergence
 from vald_agent.detection.early import Probe
-from vald_agent.detection.outliers import outliers
+from vald_agent.detection.outliers import Fence, outliers
 from vald_agent.detection.selection import early_subject, late_subject
 from vald_agent.detection.signals import CALIBRATED, read_probe
 from vald_agent.detection.thresholds import supported_rate, threshold
@@ -61,8 +61,7 @@ def calibrate(
         if encoder:
             sample[picture.sha256] = {VIEW_DISTANCE: view_distance(encoder, views, config.views)}
         else:
-            scores = read_probe(views, thresholds={})
-            sample[picture.sha256] = {s.name: s.value for s in scores if s.name in CALIBRATED}
+            sample[picture.sha256] = {s.name: s.value for s in read_probe(views, {}, CALIBRATED)}
         if not encoder and len(sample) <= TRIAL_PICTURES:
             trial_images[picture.sha256] = shrink(picture.image, recall.SIDE)
         if late and len(sample) <= late_pictures:
@@ -70,7 +69,8 @@ def calibrate(
     if len(sample) < FEWEST_PICTURES:
         raise ConfigError(f"Calibration needs several clean pictures, and got {len(sample)}.")
 
-    set_aside = outliers(sample)
+    fences = {name: signal.fence for name, signal in CALIBRATED.items()}
+    set_aside = outliers(sample, {VIEW_DISTANCE: Fence()} if encoder else fences)
     clean = [scores for sha256, scores in sample.items() if sha256 not in set_aside]
     columns = {name: [scores[name] for scores in clean] for name in clean[0]}
     calibration = Calibration(

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from vald_agent import Vald
-from vald_agent.detection.outliers import outliers
+from vald_agent.detection.outliers import Fence, outliers
 from vald_agent.detection.recall import with_attacks
+from vald_agent.detection.signals import SIGNALS
 from vald_agent.evaluation.samples import SAMPLES, sample
 from vald_agent.views import random_box
 
@@ -50,5 +51,6 @@ def test_thresholds_that_would_switch_detection_off_are_not_written(vald_command
     ],
 )
 def test_only_a_score_far_above_the_others_is_an_outlier(name, scores, far):
-    found = outliers({index: {name: score} for index, score in enumerate(scores)})
+    fence = SIGNALS[name].fence if name in SIGNALS else Fence()
+    found = outliers({index: {name: score} for index, score in enumerate(scores)}, {name: fence})
     assert [scores[index] for index in found] == far

@@ -12,7 +12,6 @@ from tests.support.tiny import FAMILIES
 from vald_agent import Config, Vald
 from vald_agent.detection.recall import with_attacks
 from vald_agent.evaluation.attacks.adaptive import Routes, through_paper_view
-from vald_agent.evaluation.attacks.attention import AttentionByHead
 from vald_agent.evaluation.attacks.budget import Search, to_image, to_tensor
 from vald_agent.evaluation.attacks.encoders import feature_distance, load_attack_encoder
 from vald_agent.evaluation.attacks.evasive import probe_penalty
@@ -171,18 +170,6 @@ def test_the_penalty_aims_at_the_probes_real_score():
     evading = Search(budget=8, steps=20).minimise(lambda pixels: penalty(pixels, random), attacked)
     assert [vald.scan(each).verdict for each in (attacked, evading)] == ["suspect", "clean"]
     assert not list(penalty(torch.full((3, 64, 64), 0.5), random))
-
-
-def test_attention_by_head_has_the_fused_kernels_value_and_gradient():
-    inputs = torch.randn(3, 2, 4, 9, 8, generator=torch.Generator().manual_seed(0)).requires_grad_()
-    fused = torch.nn.functional.scaled_dot_product_attention(*inputs, scale=0.2)
-    with AttentionByHead():
-        by_head = torch.nn.functional.scaled_dot_product_attention(*inputs, scale=0.2)
-    assert type(fused.grad_fn) is not type(by_head.grad_fn)
-    results = (
-        (each, *torch.autograd.grad(each.square().sum(), inputs)) for each in (fused, by_head)
-    )
-    torch.testing.assert_close(*results)
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ Subject = dict[str, Any]
 PROBE: Subject = {"detector": "probe", "noise_net": NET_VERSION}
 """It reads the picture alone, so its thresholds hold for every model."""
 
-_SIGNALS = {"probe": CALIBRATED, "views": {VIEW_DISTANCE}}
+_SIGNALS = {"probe": set(CALIBRATED), "views": {VIEW_DISTANCE}}
 
 
 class Limits(Record):

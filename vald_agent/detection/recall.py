@@ -18,8 +18,13 @@ def with_attacks(images: Sequence[Image.Image]) -> Iterator[Image.Image]:
     with CHANGES.open("rb") as file:
         strip = np.asarray(Image.open(file), np.int16) - 128
     for image in images:
-        pixels = np.asarray(shrink(image, SIDE))
+        small = shrink(image, SIDE)
         for square in np.hsplit(strip, strip.shape[1] // len(strip)):
-            repeats = -(-SIDE // len(square))
-            change = np.tile(square, (repeats, repeats, 1))[: len(pixels), : pixels.shape[1]]
-            yield Image.fromarray((pixels + change).clip(0, 255).astype(np.uint8))
+            yield with_change(small, square)
+
+
+def with_change(image: Image.Image, square: np.ndarray) -> Image.Image:
+    """The square's levels are added all over the picture, as tiles."""
+    repeats = -(-max(image.size) // len(square))
+    change = np.tile(square, (repeats, repeats, 1))[: image.height, : image.width]
+    return Image.fromarray((np.asarray(image) + change).clip(0, 255).astype(np.uint8))

@@ -1,7 +1,4 @@
-"""A vision encoder in 8-bit arithmetic, which takes about 70% of the time of float32 on x86.
-
-It serves firm restorations only. Their own noise moves the features far more than rounding does.
-"""
+"""A vision encoder in 8-bit arithmetic, which takes about 70% of the time of float32 on x86."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

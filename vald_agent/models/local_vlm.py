@@ -1,7 +1,7 @@
 """SmolVLM, LLaVA-1.5, Qwen3-VL and Gemma-3 in process."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from itertools import groupby
 from typing import Any
@@ -12,6 +12,7 @@ from transformers import AutoModelForImageTextToText, BatchFeature
 
 from vald_agent.hardware import Hardware
 from vald_agent.images.picture import Picture
+from vald_agent.models.attention import AttentionByHead
 from vald_agent.models.eight_bit import EightBit
 from vald_agent.models.generation import LocalModel
 from vald_agent.models.loading import shared
@@ -52,7 +53,7 @@ class LocalVlm(LocalModel):
             for batch in self._batches(new):
                 images = [[self.preprocessor.model_input(picture)] for picture in batch]
                 pixels = self._processor.image_processor(images, return_tensors="pt")
-                with self._eight_bit.in_place() if batch[0].firm else nullcontext():
+                with self._rounding() if batch[0].firm else nullcontext():
                     output = self.run_encoder(pixels)
                 self._features |= {picture: _part(output, at) for at, picture in enumerate(batch)}
             return [self._features[picture] for picture in pictures]
@@ -63,6 +64,12 @@ class LocalVlm(LocalModel):
             alike = list(group)
             for start in range(0, len(alike), self._batch_size):
                 yield alike[start : start + self._batch_size]
+
+    @contextmanager
+    def _rounding(self) -> Iterator[None]:
+        """Quicker arithmetic, for a copy whose own noise moves its features far more."""
+        with self._eight_bit.in_place(), AttentionByHead():
+            yield
 
     @cached_property
     def _eight_bit(self) -> EightBit:

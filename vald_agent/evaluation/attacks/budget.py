@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from vald_agent.evaluation.attacks.attention import AttentionByHead
+from vald_agent.models.attention import AttentionByHead
 from vald_agent.views import random_box
 
 Loss = Callable[[Tensor], Iterator[Tensor]]
