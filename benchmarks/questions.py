@@ -1,4 +1,5 @@
 """Of the questions that an attack turns wrong, how many does the defence put right?
+And how many does it get right on the clean photos?
 
     python benchmarks/questions.py CLEAN_FOLDER ATTACKED_FOLDER
 
@@ -13,7 +14,7 @@ from functools import cache
 from pathlib import Path
 
 from vald_agent import Vald
-from vald_agent.evaluation.intervals import share
+from vald_agent.evaluation.intervals import ratio, share
 from vald_agent.images.load import load_picture
 
 
@@ -25,12 +26,16 @@ def is_right(answer, right):
 def main(clean_folder, attacked_folder):
     defended, undefended = Vald(), Vald(preset="off")
     load = cache(load_picture)  # A picture keeps its features, so each is encoded once.
-    outcomes = Counter()
+    outcomes, on_clean = Counter(), []
     for line in Path(__file__).with_suffix(".jsonl").read_text().splitlines():
         photo, question, right = json.loads(line).values()
         clean = load(Path(clean_folder, f"{photo}.jpg"))
         attacked = load(next(Path(attacked_folder).rglob(f"{photo}.png")))
-        if not is_right(undefended.ask(clean, question).answer, right):
+        own, plain = (
+            is_right(v.ask(clean, question).answer, right) for v in (defended, undefended)
+        )
+        on_clean.append((own, plain))
+        if not plain:
             continue
         if is_right(fooled := undefended.ask(attacked, question).answer, right):
             continue
@@ -40,6 +45,8 @@ def main(clean_folder, attacked_folder):
         print(json.dumps([photo, question, fooled, result.answer, outcome]), flush=True)
     hits = [outcome == "right" for outcome in outcomes.elements()]
     print(f"{dict(outcomes)}: {share(hits):.0%} right, n = {len(hits)}")
+    own, plain = zip(*on_clean, strict=True)
+    print(f"On clean photos, {sum(own)} right against {sum(plain)}: {ratio(own, plain):.0%}")
 
 
 if __name__ == "__main__":

@@ -50,7 +50,7 @@ def aimed_attacks(net, photos, folder, number):
                 target=target,
                 encoders=[load_attack_encoder(SMOLVLM, config, layers=4)],
                 routes=[Routes(Parts(config), None).light],
-                penalty=partial(noise_penalty, net, 0.5),
+                penalties=[partial(noise_penalty, net, 0.5)],
                 search=Search(budget=budget, steps=AIMED_STEPS, seed=repeat),
             ).save(file)
         yield Perturbation.between(image, load_image(file), budget)

@@ -16,12 +16,14 @@ from vald_agent.evaluation.attacks.budget import Search, to_image, to_tensor
 from vald_agent.evaluation.attacks.encoders import feature_distance, load_attack_encoder
 from vald_agent.evaluation.attacks.evasive import probe_penalty
 from vald_agent.evaluation.attacks.methods import Attacker
+from vald_agent.evaluation.attacks.noise import noise
 from vald_agent.evaluation.experiment import Attack, Method
 from vald_agent.evaluation.samples import sample
 from vald_agent.images.load import load_picture
 from vald_agent.parts import Parts
 from vald_agent.views import Views
 from vald_agent.views.restorer import restore_image
+from vald_agent.views.strength import NOISE, noise_for
 
 CAT, COFFEE = sample("cat").resize((90, 60)), sample("coffee").resize((90, 60))
 WORDS = ("dog", "coconut", "spaceship")
@@ -170,6 +172,17 @@ def test_the_penalty_aims_at_the_probes_real_score():
     evading = Search(budget=8, steps=20).minimise(lambda pixels: penalty(pixels, random), attacked)
     assert [vald.scan(each).verdict for each in (attacked, evading)] == ["suspect", "clean"]
     assert not list(penalty(torch.full((3, 64, 64), 0.5), random))
+
+
+def test_the_grain_penalty_wins_less_noise_from_the_restorer():
+    random, routes = np.random.default_rng(0), Routes(Vald().parts, fit=None)
+    grainy = noise(sample("coffee").resize((160, 160)), search=Search(budget=6))
+    smoothed = Search(budget=8).minimise(lambda p: routes.grain_penalty(p, random), grainy)
+    before, after = (
+        noise_for(255 * to_tensor(each)[None], "light", random).item()
+        for each in (grainy, smoothed)
+    )
+    assert after < np.mean(NOISE["light"]) < before
 
 
 @pytest.mark.parametrize(

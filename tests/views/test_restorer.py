@@ -110,18 +110,28 @@ def test_the_published_hidden_text_does_not_come_through_a_light_copy(data, side
     assert redness(copy_of(original).picture.image, side).std() < 4
 
 
+def most_noise(pixels, strength="light"):
+    tensor = torch.tensor(pixels).permute(2, 0, 1)[None]
+    return float(noise_for(tensor, strength, np.random.default_rng(0)).max())
+
+
 def test_a_page_or_a_dark_photo_gets_less_noise_until_an_attack_roughens_it():
     page = Image.new("RGB", (400, 300), "white")
     ImageDraw.Draw(page).multiline_text((10, 10), "Total 12.50 for two coffees\n" * 15, "black")
     attacked = levels(page) - np.random.default_rng(0).choice([0, 16], (300, 400, 3))
     photo = levels(sample("cat"))
 
-    def share(pixels):
-        tensor = torch.tensor(pixels).permute(2, 0, 1)[None]
-        return float(noise_for(tensor, "light", np.random.default_rng(0)).max()) / NOISE["light"]
+    found = list(map(most_noise, (attacked, levels(page), photo / 6)))
+    assert found == pytest.approx([NOISE["light"][1], *[ON_PRINT["light"]] * 2])
 
-    shares = list(map(share, (photo, attacked, levels(page), photo / 6)))
-    assert shares == pytest.approx([1, 1, *[ON_PRINT["light"] / NOISE["light"]] * 2])
+
+@pytest.mark.parametrize("strength", STRENGTHS)
+def test_a_photo_gets_more_noise_the_grainier_it_is(strength):
+    photo = levels(sample("coffee").resize((900, 600)))
+    grain = np.random.default_rng(0).normal(size=photo.shape).astype(np.float32)
+    found = [most_noise(photo + spread * grain, strength) for spread in (0, 3, 8)]
+    assert (found[0], found[2]) == NOISE[strength]
+    assert found[0] < found[1] < found[2]
 
 
 @pytest.mark.parametrize("strength", ["light", "firm"])
@@ -132,7 +142,8 @@ def test_an_attacked_photo_in_a_screenshot_gets_a_photos_noise(strength):
     pixels = torch.tensor(levels(screen)).permute(2, 0, 1)[None]
     noise = noise_for(pixels, strength, np.random.default_rng(0))[0, 0]
     on_photo, on_print = noise[20:34, 40:54], noise[:, :12]
-    assert (on_photo.min(), on_print.max()) == pytest.approx((NOISE[strength], ON_PRINT[strength]))
+    expected = (NOISE[strength][0], ON_PRINT[strength])
+    assert (on_photo.min(), on_print.max()) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("size", [(600, 200), (1500, 200), (2400, 1000)])

@@ -33,6 +33,9 @@ def attack(
     evades: Annotated[
         bool, typer.Option("--evade/--no-evade", help="Whether adaptive tries to pass the probe.")
     ] = True,
+    smooth: Annotated[
+        bool, typer.Option("--smooth", help="adaptive avoids grain, which brings on more noise.")
+    ] = False,
     words: Annotated[list[str] | None, typer.Option("--word", help="For mix-attack.")] = None,
     vlm: options.Vlm = None,
     preset: Annotated[str | None, typer.Option(help="What adaptive and evasive aim at.")] = None,
@@ -67,6 +70,7 @@ def attack(
         "area": area,
         "words": words,
         "evades": evades,
+        "smooth": smooth,
     }
     try:
         spec = Attack.model_validate({k: v for k, v in chosen.items() if v not in (None, [])})

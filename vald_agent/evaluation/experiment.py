@@ -73,6 +73,8 @@ class Attack(Section):
     """The attack whose pictures these steps start from."""
     evades: bool = True
     """Whether `adaptive` tries to pass the probe, or spends everything on the views."""
+    smooth: bool = False
+    """Whether `adaptive` keeps part of the picture free of grain, to meet less noise."""
     made_on: str | None = None
     """The attacker's stand-in for a model whose weights they lack."""
 

@@ -26,7 +26,7 @@ __all__ = [
 Fit = Callable[[Picture], Image.Image]
 """Gives a picture as a model in this process reads it."""
 
-RESTORER_VERSION = 1
+RESTORER_VERSION = 2
 """Rises when the restorer's weights or steps change, since thresholds and caches depend on them."""
 
 _FIRST_STREAM = 1  # Stream 0 is the probe's.

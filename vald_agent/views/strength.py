@@ -6,9 +6,14 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, max_pool2d, pad
 
-NOISE = {"light": 15.0, "firm": 26.0, "firmest": 36.0}
-"""Its standard deviation in an ordinary photo, in levels of 255."""
+NOISE = {"light": (20.0, 30.0), "firm": (26.0, 32.0), "firmest": (34.0, 40.0)}
+"""Its standard deviation in levels of 255, in a photo with each of the `GRAINS`."""
 ON_PRINT = {"light": 4.0, "firm": 10.0, "firmest": 14.0}
+
+GRAINS = (1.5, 4.5)
+"""That of a typical clean photo, and that of a very noisy one."""
+SMOOTH_SHARE = 1 / 3
+"""A picture's grain is the roughness that this share of it stays under."""
 
 _PATCHES, _SIDE = 1024, 4
 _FLAT = 8  # The most that a flat patch's levels differ by.
@@ -21,16 +26,24 @@ _PART = 4  # In patches. A part is judged with its neighbours, five by five.
 def noise_for(pixels: Tensor, strength: str, random: Generator) -> Tensor:
     """A coarse map over the picture, or one value.
 
-    A dark or hazy picture gets less, and so does the print on a page or screen, which it would
+    A grainy picture gets more, since an attack slips past the probe most easily as a camera's
+    grain. A dark or hazy one gets less, and so does the print on a page or screen, which it would
     blur. An attack roughens what it touches, so to pass for print it must leave much of it alone.
     """
     patches = _patches(pixels[0].numpy(force=True), random)
     flat_share = (np.ptp(patches, axis=(2, 3)).max(axis=0) <= _FLAT).mean()
-    most = NOISE[strength] * float(np.interp(np.ptp(patches, axis=(1, 2, 3)).max(), *_BY_RANGE))
-    least = min(float(np.interp(flat_share, _PAGE, (NOISE[strength], ON_PRINT[strength]))), most)
+    grain = float(roughness(torch.from_numpy(patches).float()).quantile(SMOOTH_SHARE))
+    full = float(np.interp(grain, GRAINS, NOISE[strength]))
+    most = full * float(np.interp(np.ptp(patches, axis=(1, 2, 3)).max(), *_BY_RANGE))
+    least = min(float(np.interp(flat_share, _PAGE, (full, ON_PRINT[strength]))), most)
     if least == most or min(pixels.shape[2:]) < _SIDE:
         return torch.full((1, 1, 1, 1), least)
     return least + (most - least) * _rough_parts(pixels.detach())
+
+
+def roughness(patches: Tensor) -> Tensor:
+    """In levels, for each of RGB × patches × side × side. Slopes and straight edges have none."""
+    return (patches.diff(dim=2).diff(dim=3).square().mean((0, 2, 3)) + 1e-6).sqrt() / 2
 
 
 def _rough_parts(pixels: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor
 from torchvision.transforms.v2.functional import gaussian_blur
 
 from vald_agent.evaluation.attacks.budget import Search, straight_through, to_image, to_tensor
-from vald_agent.evaluation.attacks.encoders import AttackEncoder, resize
+from vald_agent.evaluation.attacks.encoders import AttackEncoder, patch_grid, resize
 from vald_agent.evaluation.attacks.evasive import Penalty
 from vald_agent.evaluation.attacks.mf_ii import matching
 from vald_agent.images.picture import Picture
@@ -17,9 +17,13 @@ from vald_agent.parts import Parts
 from vald_agent.views import Fit, Views
 from vald_agent.views.geometry import shrunk_size
 from vald_agent.views.restorer import restore
+from vald_agent.views.strength import GRAINS, SMOOTH_SHARE, roughness
 
 Route = Callable[[Tensor, Generator], Tensor]
 """From the pixels sent to one draw of those that the model gets, with a gradient."""
+
+_PATCH = 4
+_MARGIN = 1.1  # The restorer reads other patches.
 
 
 def adaptive(
@@ -28,7 +32,7 @@ def adaptive(
     target: Image.Image,
     encoders: Sequence[AttackEncoder],
     routes: Sequence[Route],
-    penalty: Penalty | None,
+    penalties: Sequence[Penalty],
     search: Search,
 ) -> Image.Image:
     """Each step takes fresh draws, and momentum averages the gradient over them."""
@@ -40,7 +44,7 @@ def adaptive(
         for match in matches:
             for route in routes:
                 yield from match(route(pixels, random))
-        if penalty:
+        for penalty in penalties:
             yield from penalty(pixels, random)
 
     return search.minimise(loss, image)
@@ -71,15 +75,28 @@ class Routes:
         views = Views(Picture.from_image(to_image(pixels)), config, int(random.integers(2**53)))
         return through_paper_view(pixels, views, int(random.integers(config.max_views)))
 
+    def grain_penalty(self, pixels: Tensor, random: Generator) -> Iterator[Tensor]:
+        """Keeps enough of the picture smooth that the restorer uses its least noise."""
+        top, left = random.integers(_PATCH, size=2)
+        patches = patch_grid(255 * self._as_restored(pixels)[:, top:, left:], _PATCH)
+        ranked = roughness(patches.flatten(1, 2)).sort().values
+        smoothest = ranked[: round(_MARGIN * SMOOTH_SHARE * len(ranked))]
+        if (excess := (smoothest - GRAINS[0]).relu()).any():
+            yield excess.mean()
+
     def _restored(self, pixels: Tensor, strength: str, random: Generator) -> Tensor:
         """The restorer itself, with its true gradient."""
+        return restore(255 * self._as_restored(pixels)[None], strength, random)[0] / 255
+
+    def _as_restored(self, pixels: Tensor) -> Tensor:
+        """At the size that the restorer gets."""
         if self.fit:
             exact = to_tensor(self.fit(Picture(to_image(pixels), sha256="")))
             pixels = straight_through(exact, resize(pixels, *exact.shape[1:]))
         size = (pixels.shape[2], pixels.shape[1])
         if (shrunk := shrunk_size(size, self.defence.config.max_side)) != size:
             pixels = resize(pixels, shrunk[1], shrunk[0])
-        return restore(255 * pixels[None], strength, random)[0] / 255
+        return pixels
 
 
 def through_paper_view(pixels: Tensor, views: Views, index: int) -> Tensor:

@@ -62,11 +62,13 @@ class Attacker:
         defence = self._defence
         evading = self._attack.evades and not defence.always_use_views
         own = Routes(defence, None if self._served else defence.fit)
+        probe = probe_penalty(defence) if evading else None
+        grain = own.grain_penalty if self._attack.smooth else None
         return adaptive(
             image,
             target=target,
             encoders=self._encoders,
             routes=[self._route] if self._route else own.taken(evading=evading),
-            penalty=probe_penalty(defence) if evading else None,
+            penalties=[penalty for penalty in (probe, grain) if penalty],
             search=search,
         )
