@@ -1,4 +1,4 @@
-"""What the probe's network and the restorer's share: loading, and quick changes of scale."""
+"""What the probe's network and the restorer's share: loading, padding and changes of scale."""
 
 from importlib.resources.abc import Traversable
 from typing import TypeVar
@@ -28,6 +28,19 @@ def load_small_net(kind: type[Net], weights: Traversable) -> Net:
     net.load_state_dict(load(weights.read_bytes()), assign=True)
     net.to(choose_hardware("cpu", "auto").dtype).to(memory_format=torch.channels_last)
     return net.eval().requires_grad_(False)
+
+
+def padded(pixels: Tensor, edges: tuple[int, int, int, int], *, mirrored: bool = False) -> Tensor:
+    """By left, right, top and bottom. A negative edge cuts."""
+    if pixels.is_floating_point():
+        return pad(pixels, edges, "reflect" if mirrored else "replicate")
+    # NumPy pads bytes in a tenth of the time.
+    left, right, top, bottom = edges
+    widths = np.maximum([(0, 0), (top, bottom), (left, right), (0, 0)], 0)
+    levels = np.pad(pixels.permute(0, 2, 3, 1).numpy(), widths, "reflect" if mirrored else "edge")
+    height, width = levels.shape[1:3]
+    kept = levels[:, max(-top, 0) : height + min(bottom, 0), max(-left, 0) : width + min(right, 0)]
+    return torch.from_numpy(kept).permute(0, 3, 1, 2)
 
 
 # On so few planes, convolutions take a third of the time of pooling and interpolating.

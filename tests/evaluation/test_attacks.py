@@ -1,5 +1,6 @@
 """One contract for every attack, on every kind of encoder."""
 
+from copy import deepcopy
 from typing import get_args
 
 import numpy as np
@@ -21,7 +22,8 @@ from vald_agent.evaluation.experiment import Attack, Method
 from vald_agent.evaluation.samples import sample
 from vald_agent.images.load import load_picture
 from vald_agent.parts import Parts
-from vald_agent.views import Views
+from vald_agent.views import Views, restorer
+from vald_agent.views.network import load_denoiser
 from vald_agent.views.restorer import restore_image
 from vald_agent.views.strength import NOISE, noise_for
 
@@ -151,7 +153,9 @@ def test_the_adaptive_attack_goes_through_the_real_restorer(preset, evading, str
     assert np.abs(np.asarray(seen, int) - np.asarray(real)).mean() < 0.6
 
 
-def test_the_gradient_through_the_restorer_is_the_true_one():
+def test_the_gradient_through_the_restorer_is_the_true_one(monkeypatch):
+    # In bfloat16, rounding would swamp so small a step.
+    monkeypatch.setattr(restorer, "load_denoiser", lambda: deepcopy(load_denoiser()).float())
     routes = Routes(Parts(Config()), fit=None)
     pixels = (to_tensor(CAT) / 2 + 0.25).requires_grad_()
     weights = torch.randn(pixels.shape, generator=torch.Generator().manual_seed(0))

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from vald_agent.models.noise_net import CELL, NoiseNet
+from vald_agent.small_nets import padded
 
 _TILE = 768
 _SUREST = 6.0  # In log-odds. A few cells cannot outvote all the others.
@@ -46,7 +47,7 @@ def cell_odds(net: NoiseNet, pixels: Tensor, draw: Draw = FIXED_DRAWS[0]) -> Ten
     """Rows × columns of log-odds, for height × width × RGB in levels."""
     height, width = pixels.shape[:2]
     edges = (draw.left, -(width + draw.left) % CELL, draw.top, -(height + draw.top) % CELL)
-    padded = pad(pixels[None].permute(0, 3, 1, 2), edges, "reflect")
+    whole = padded(pixels[None].permute(0, 3, 1, 2), edges, mirrored=True)
 
     def read(tile: Tensor) -> Tensor:
         turned = tile.mT if draw.transposed else tile
@@ -54,7 +55,7 @@ def cell_odds(net: NoiseNet, pixels: Tensor, draw: Draw = FIXED_DRAWS[0]) -> Ten
         return cells.T if draw.transposed else cells
 
     # In tiles, so that memory is flat. The network learned on small ones, and needs no margin.
-    bands = (band.split(_TILE, dim=3) for band in padded.split(_TILE, dim=2))
+    bands = (band.split(_TILE, dim=3) for band in whole.split(_TILE, dim=2))
     return torch.cat([torch.cat([read(tile) for tile in band], dim=1) for band in bands])
 
 

@@ -10,6 +10,7 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from vald_agent.errors import ConfigError
 from vald_agent.models.hub import model_folder
+from vald_agent.models.packed import pack_layers
 from vald_agent.models.position_bias import precompute_positions
 from vald_agent.models.protocols import Floats
 
@@ -34,6 +35,7 @@ class EntailmentModel:
             )
         self._columns = [columns[label] for label in _LABELS]
         precompute_positions(self.model)
+        pack_layers(self.model)
         self._lock = threading.Lock()
 
     def judge(self, pairs: Sequence[tuple[str, str]]) -> Floats:

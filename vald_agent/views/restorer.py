@@ -7,8 +7,9 @@ import torch
 from numpy.random import Generator
 from PIL import Image
 from torch import Tensor
-from torch.nn.functional import interpolate, pad
+from torch.nn.functional import interpolate
 
+from vald_agent.small_nets import padded
 from vald_agent.views.denoising import denoise, strong_detail
 from vald_agent.views.network import STRIDE, load_denoiser
 from vald_agent.views.planes import doubled_planes, to_pixels, to_planes
@@ -39,9 +40,9 @@ def restore(pixels: Tensor, strength: str, random: Generator) -> Tensor:
     height, width = pixels.shape[2:]
     halvings = max(math.ceil(math.log2(max(height, width) / _COARSEST)), 0)
     x, y, unit = *_shift(width, height, random), 2 * STRIDE * 2**halvings
-    padded = pad(pixels, (x, -width % unit - x, y, -height % unit - y), "replicate")
-    noise = noise_for(padded, strength, random)
-    return _across_scales(padded, halvings, noise, random)[..., :height, :width]
+    shifted = padded(pixels, (x, -width % unit - x, y, -height % unit - y))
+    noise = noise_for(shifted, strength, random)
+    return _across_scales(shifted, halvings, noise, random)[..., :height, :width]
 
 
 def _shift(width: int, height: int, random: Generator) -> tuple[int, int]:

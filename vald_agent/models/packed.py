@@ -1,0 +1,30 @@
+"""Layers whose weights are laid out once for oneDNN.
+
+On a few dozen tokens, MKL spends about as long laying them out anew as it does multiplying.
+"""
+
+import torch
+from torch import Tensor, nn
+
+_TYPICAL_ROWS = 64
+
+
+class PackedLinear(nn.Module):
+    """For a CPU, without gradients."""
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self._packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), _TYPICAL_ROWS)
+        self.bias = layer.bias
+
+    def forward(self, input: Tensor) -> Tensor:
+        output = torch.ops.mkldnn._linear_pointwise(input, self._packed, self.bias, "none", [], "")
+        return torch.as_tensor(output)
+
+
+def pack_layers(model: nn.Module) -> None:
+    if not torch.cpu.get_capabilities().get("avx2") or not torch.backends.mkldnn.is_available():
+        return
+    for name, layer in list(model.named_modules()):
+        if type(layer) is nn.Linear:
+            model.set_submodule(name, PackedLinear(layer))
