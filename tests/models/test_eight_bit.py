@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from vald_agent.evaluation.samples import sample
+from vald_agent.hardware import choose_hardware
 from vald_agent.models.eight_bit import EightBit, EightBitLinear
 from vald_agent.views import Views
 
@@ -13,11 +14,14 @@ pytestmark = pytest.mark.skipif(
 
 
 @pytest.mark.parametrize("shape", [(7, 256), (2, 33, 256)])
+@pytest.mark.parametrize("dtype", ["float32", "auto"])
 @torch.inference_mode()
-def test_it_gives_nearly_what_the_layer_gives_however_tokens_are_scaled(shape):
+def test_it_gives_nearly_what_the_layer_gives_however_tokens_are_scaled(shape, dtype):
     torch.manual_seed(0)
     layer = torch.nn.Linear(256, 320)
     tokens = torch.randn(shape) * torch.logspace(0, 4, shape[-2])[:, None]
+    precision = choose_hardware("cpu", dtype).dtype
+    layer, tokens = layer.to(precision), tokens.to(precision)
     errors = (EightBitLinear(layer)(tokens) - layer(tokens)).norm(dim=-1)
     assert (errors / layer(tokens).norm(dim=-1)).max() < 0.02
 

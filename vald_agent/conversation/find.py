@@ -35,8 +35,9 @@ class Attachment:
 
 
 def find_attachments(messages: Sequence[Any]) -> list[Attachment]:
-    if not (searched := [at for at, message in enumerate(messages) if not is_plain(message)]):
+    if is_plain(list(messages)):
         return []
+    searched = [at for at, message in enumerate(messages) if not is_plain(message)]
     own = list(map(is_models_own, messages))
     # A last message of the model's is a reply that was begun for it.
     asked = max((at for at, spoken in enumerate(own) if not spoken), default=0)

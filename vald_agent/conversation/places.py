@@ -18,6 +18,7 @@ Claim = Literal["picture", "file", "audio", "text"]
 Key = str | int
 
 DEEPEST = 100
+_SCALARS = (int, float, type(None))
 _PDF, _SCREENSHOT = "application/pdf", "computer_call_output"
 MIME_KEYS = ("mime_type", "media_type", "mimeType", "mediaType", "format", "output_format")
 
@@ -164,22 +165,24 @@ def is_models_own(message: Any) -> bool:
     return isinstance(kind, str) and (kind in _MODEL_ROLES or bool(_MODEL_ITEMS.search(kind)))
 
 
-def is_plain(value: Any, key: str = "", depth: int = 0) -> bool:
+def is_plain(message: Any) -> bool:
     """A quick test that spares most messages the search: true only if that would find nothing."""
-    if isinstance(value, str):
-        return not (
-            _PAYLOAD_KEYS.match(key)
-            or key == "source_type"
-            or may_be_file(value)
-            or value == _SCREENSHOT
-        )
-    if isinstance(value, dict) and depth < DEEPEST:
-        return all(
-            is_plain(v, k if isinstance(k, str) else key, depth + 1) for k, v in value.items()
-        )
-    if isinstance(value, list) and depth < DEEPEST:
-        return all(is_plain(item, key, depth + 1) for item in value)
-    return value is None or isinstance(value, int | float)
+    keys, texts, waiting = set[str](), set[str](), [(0, [("", message)])]
+    while waiting:
+        depth, entries = waiting.pop()
+        for key, value in entries:
+            if isinstance(value, str) and isinstance(key, str):
+                keys.add(key)
+                texts.add(value)
+            elif isinstance(value, dict) and depth < DEEPEST:
+                waiting.append((depth + 1, list(value.items())))
+            elif isinstance(value, list) and depth < DEEPEST:
+                waiting.append((depth + 1, [(key, item) for item in value]))
+            elif not isinstance(value, _SCALARS):
+                return False
+    if "source_type" in keys or _SCREENSHOT in texts:
+        return False
+    return not (any(map(_PAYLOAD_KEYS.match, keys)) or any(map(may_be_file, texts)))
 
 
 def places(message: Any) -> Iterator[Place]:

@@ -1,4 +1,6 @@
-"""A vision encoder in 8-bit arithmetic, which takes about 70% of the time of float32 on x86."""
+"""A vision encoder in 8-bit arithmetic, which on x86 takes about 70% of the time of float32,
+and 85% of that of bfloat16.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,7 +8,10 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
+from vald_agent.hardware import choose_hardware
+
 _ZERO = 128
+_LARGEST_INPUT = 126  # So that rounding in bfloat16 cannot pass 127.
 _LARGEST_WEIGHT = 63  # Without VNNI, the sum of two products has to fit in 16 bits.
 _NARROWEST = 256  # A smaller layer is not worth rounding its input.
 
@@ -16,19 +21,21 @@ class EightBitLinear(nn.Module):
 
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
-        self._scales = layer.weight.abs().amax(1).clamp_min(1e-12) / _LARGEST_WEIGHT
-        weight = (layer.weight / self._scales[:, None]).round().to(torch.int8)
+        exact = layer.weight.float()
+        self._scales = exact.abs().amax(1).clamp_min(1e-12) / _LARGEST_WEIGHT
+        weight = (exact / self._scales[:, None]).round().to(torch.int8)
         self._packed = torch.ops.onednn.qlinear_prepack(weight, None)
         self._zeros = torch.zeros(len(weight), dtype=torch.int64)
-        self._bias = torch.zeros(len(weight)) if layer.bias is None else layer.bias.detach()
+        bias = layer.weight.new_zeros(len(weight)) if layer.bias is None else layer.bias
+        self._bias = bias.detach()
 
     def forward(self, input: Tensor) -> Tensor:
-        steps = torch.maximum(input.amax(-1, keepdim=True), -input.amin(-1, keepdim=True))
-        steps = steps.clamp_min(1e-12) / (_ZERO - 1)
-        levels = torch.addcdiv(torch.tensor(_ZERO + 0.5), input, steps).to(torch.uint8)
+        steps = input.abs().amax(-1, keepdim=True).clamp_min(1e-12) / _LARGEST_INPUT
+        # Unsigned, because oneDNN has no quick kernel for signed inputs.
+        levels = (input / steps).round_().to(torch.int8).view(torch.uint8).bitwise_xor_(_ZERO)
         product = torch.ops.onednn.qlinear_pointwise(
             *(levels, 1.0, _ZERO, self._packed, self._scales, self._zeros, None),
-            *(1.0, 0, torch.float32, "none", [], ""),
+            *(1.0, 0, input.dtype, "none", [], ""),
         )
         return torch.addcmul(self._bias, product, steps, out=product)
 
@@ -57,4 +64,6 @@ class EightBit:
 
 
 def _gains(weight: Tensor) -> bool:
-    return weight.is_cpu and weight.dtype == torch.float32 and min(weight.shape) >= _NARROWEST
+    # oneDNN has a quick kernel that gives bfloat16 only where the CPU has that type.
+    kinds = (torch.float32, choose_hardware("cpu", "auto").dtype)
+    return weight.is_cpu and weight.dtype in kinds and min(weight.shape) >= _NARROWEST

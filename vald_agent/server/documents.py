@@ -6,6 +6,7 @@ from typing import Any, Self
 from starlette.exceptions import HTTPException
 
 DEEPEST = 90
+_HOLDERS = (dict, list)
 
 
 class Number(float):
@@ -28,10 +29,14 @@ def parse(content: bytes, *, exact: bool = False) -> Any:
         document = json.loads(content, object_pairs_hook=_without_twins, parse_float=number)
     except RecursionError:
         raise too_deep from None
-    level = [document]
-    for _ in range(DEEPEST):
-        holders = (each for each in level if isinstance(each, dict | list))
-        level = [v for each in holders for v in (each.values() if isinstance(each, dict) else each)]
+    level: list[Any] = [[document]]
+    for _ in range(DEEPEST + 1):
+        level = [
+            value
+            for holder in level
+            for value in (holder.values() if isinstance(holder, dict) else holder)
+            if isinstance(value, _HOLDERS)
+        ]
         if not level:
             return document
     raise too_deep
