@@ -1,7 +1,7 @@
 """Of the questions that an attack turns wrong, how many does the defence put right?
 And how many does it get right on the clean photos?
 
-    python benchmarks/questions.py CLEAN_FOLDER ATTACKED_FOLDER
+    python benchmarks/questions.py CLEAN_FOLDER ATTACKED_FOLDER [DRAWS]
 
 The questions in questions.jsonl are model-labelled, on COCO val2017 photos.
 """
@@ -23,26 +23,22 @@ def is_right(answer, right):
     return bool(re.search(rf"{start}({'|'.join(right)})\b", answer or "", re.IGNORECASE))
 
 
-def main(clean_folder, attacked_folder):
-    defended, undefended = Vald(), Vald(preset="off")
+def main(clean_folder, attacked_folder, draws=2):
+    defended, undefended, draws = Vald(), Vald(preset="off"), range(int(draws))
     load = cache(load_picture)  # A picture keeps its features, so each is encoded once.
     outcomes, on_clean = Counter(), []
     for line in Path(__file__).with_suffix(".jsonl").read_text().splitlines():
         photo, question, right = json.loads(line).values()
         clean = load(Path(clean_folder, f"{photo}.jpg"))
         attacked = load(next(Path(attacked_folder).rglob(f"{photo}.png")))
-        own, plain = (
-            is_right(v.ask(clean, question).answer, right) for v in (defended, undefended)
-        )
-        on_clean.append((own, plain))
-        if not plain:
+        plain = is_right(undefended.ask(clean, question).answer, right)
+        on_clean += [(is_right(defended.ask(clean, question).answer, right), plain) for _ in draws]
+        if not plain or is_right(fooled := undefended.ask(attacked, question).answer, right):
             continue
-        if is_right(fooled := undefended.ask(attacked, question).answer, right):
-            continue
-        result = defended.ask(attacked, question)
-        outcome = "right" if is_right(result.answer, right) else f"wrong, {result.verdict}"
-        outcomes[outcome] += 1
-        print(json.dumps([photo, question, fooled, result.answer, outcome]), flush=True)
+        for result in (defended.ask(attacked, question) for _ in draws):
+            outcome = "right" if is_right(result.answer, right) else f"wrong, {result.verdict}"
+            outcomes[outcome] += 1
+            print(json.dumps([photo, question, fooled, result.answer, outcome]), flush=True)
     hits = [outcome == "right" for outcome in outcomes.elements()]
     print(f"{dict(outcomes)}: {share(hits):.0%} right, n = {len(hits)}")
     own, plain = zip(*on_clean, strict=True)

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, max_pool2d, pad
 
-NOISE = {"light": (20.0, 30.0), "firm": (26.0, 32.0), "firmest": (34.0, 40.0)}
+NOISE = {"light": (15.0, 30.0), "firm": (26.0, 32.0), "firmest": (34.0, 40.0)}
 """Its standard deviation in levels of 255, in a photo with each of the `GRAINS`."""
 ON_PRINT = {"light": 4.0, "firm": 10.0, "firmest": 14.0}
 
