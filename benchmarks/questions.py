@@ -23,7 +23,7 @@ def is_right(answer, right):
     return bool(re.search(rf"{start}({'|'.join(right)})\b", answer or "", re.IGNORECASE))
 
 
-def main(clean_folder, attacked_folder, draws=2):
+def main(clean_folder, attacked_folder, draws=1):
     defended, undefended, draws = Vald(), Vald(preset="off"), range(int(draws))
     load = cache(load_picture)  # A picture keeps its features, so each is encoded once.
     outcomes, on_clean = Counter(), []
