@@ -57,7 +57,7 @@ def _rough_parts(pixels: Tensor) -> Tensor:
     def extreme(pick: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
         """Line against line, which takes a fifth of the time of `amax`."""
         lines = reduce(pick, whole.unflatten(0, (rows, _SIDE)).unbind(1))
-        return reduce(pick, lines.unflatten(1, (columns, _SIDE)).unbind(2))
+        return torch.as_tensor(reduce(pick, lines.unflatten(1, (columns, _SIDE)).unbind(2)))
 
     flat = (extreme(torch.maximum) - extreme(torch.minimum)).amax(2) <= _FLAT
     parts = avg_pool2d(flat[None, None].float(), _PART, ceil_mode=True)
