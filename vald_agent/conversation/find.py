@@ -35,7 +35,7 @@ class Attachment:
 
 
 def find_attachments(messages: Sequence[Any]) -> list[Attachment]:
-    if is_plain(list(messages)):
+    if is_plain(list(messages)):  # All at once is quicker, as messages share their keys.
         return []
     searched = [at for at, message in enumerate(messages) if not is_plain(message)]
     own = list(map(is_models_own, messages))

@@ -5,6 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
+from vald_agent.models.linears import linear_layers
+
 _FEW = 16
 
 
@@ -28,8 +30,8 @@ class FewRowsLinear(nn.Linear):
 def speed_up_decoding(model: nn.Module) -> None:
     if not torch.backends.mkl.is_available():
         return
-    for name, layer in list(model.named_modules()):
-        if type(layer) is nn.Linear and layer.weight.is_cpu and layer.weight.dtype == torch.float32:
+    for name, layer in linear_layers(model).items():
+        if layer.weight.is_cpu and layer.weight.dtype == torch.float32:
             faster = FewRowsLinear(layer.in_features, layer.out_features, device="meta")
             faster.weight, faster.bias = layer.weight, layer.bias
             model.set_submodule(name, faster)

@@ -6,6 +6,8 @@ On a few dozen tokens, MKL spends about as long laying them out anew as it does 
 import torch
 from torch import Tensor, nn
 
+from vald_agent.models.linears import has_onednn_kernels, linear_layers
+
 _TYPICAL_ROWS = 64
 
 
@@ -23,8 +25,6 @@ class PackedLinear(nn.Module):
 
 
 def pack_layers(model: nn.Module) -> None:
-    if not torch.cpu.get_capabilities().get("avx2") or not torch.backends.mkldnn.is_available():
-        return
-    for name, layer in list(model.named_modules()):
-        if type(layer) is nn.Linear:
+    if has_onednn_kernels():
+        for name, layer in linear_layers(model).items():
             model.set_submodule(name, PackedLinear(layer))
