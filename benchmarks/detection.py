@@ -103,7 +103,8 @@ def plot(noise, clean, file):
         if np.interp(0.01, false_alarms, recall) < 0.95:
             axes.step(100 * false_alarms, 100 * recall, where="post", label=name)
     axes.set(xlabel=f"False alarms (%), n = {len(clean)}", ylabel="Flagged (%)", xlim=(0, 20))
-    figure.legend(loc="outside right center", frameon=False)
+    if axes.lines:
+        figure.legend(loc="outside right center", frameon=False)
     figure.savefig(file, metadata={"Date": None})
 
 

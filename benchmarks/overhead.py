@@ -6,15 +6,16 @@ A real answer's time varies with its length by more than they cost. So they are 
 that only resizes its pictures, and are then set against the real model's undefended answer.
 """
 
-import base64
 import sys
 import time
 from pathlib import Path
 from statistics import mean
 
 from PIL import ImageOps
+from serving import question
 
 from vald_agent import ChatVald, Vald, load_image
+from vald_agent.config import DEFAULT_PROMPT
 from vald_agent.images.export import encode
 from vald_agent.models.protocols import pictures_in
 from vald_agent.testing import FakeModel
@@ -36,8 +37,7 @@ def interfaces(real, preset):
         return "A cat."
 
     def in_chat(content):
-        url = f"data:image/jpeg;base64,{base64.b64encode(content).decode()}"
-        chat.invoke([{"role": "user", "content": [{"type": "image_url", "image_url": url}]}])
+        chat.invoke(question(content, DEFAULT_PROMPT)["messages"])
 
     model = FakeModel(resize)
     model.name = real.config.vlm  # So that copies have the size that the real one reads.

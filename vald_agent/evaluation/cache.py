@@ -44,10 +44,10 @@ def key_of(*content: object) -> str:
 
 
 @cache
-def code_key(*folders: str) -> str:
-    """Changes with the code and weights in these folders of the package, or in all of it."""
-    package = Path(__file__).parents[1]
-    found = (path for folder in folders or [""] for path in sorted((package / folder).rglob("*")))
+def code_key(*parts: str) -> str:
+    """Changes with the code and weights in these files or folders of the package, or in all."""
+    roots = [Path(__file__).parents[1] / part for part in parts or [""]]
+    found = (path for root in roots for path in [root, *sorted(root.rglob("*"))])
     files = (path for path in found if path.suffix in (".py", ".json", ".safetensors"))
     return key_of([hashlib.sha256(path.read_bytes()).hexdigest() for path in files])
 

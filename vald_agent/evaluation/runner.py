@@ -31,7 +31,8 @@ from vald_agent.views import shrink
 
 UNDEFENDED = "(undefended)"
 """Run beside every table, because success, shares and time ratios are measured against it."""
-_AIMED_AT = ("views", "detection", "calibrations")
+_ATTACK_CODE = ("evaluation/attacks", "models/attention.py")
+_AIMED_AT = ("views", "detection", "calibrations", "small_nets.py", "models/noise_net.py")
 
 
 class Trial(NamedTuple):
@@ -113,7 +114,7 @@ class Runner:
 
         recipe = attack.replace(continues=earlier and earlier.sha256)
         # Attacks take hours, so they outlive an upgrade that touches nothing they run.
-        code = code_key("evaluation/attacks", *(_AIMED_AT if aimed else ()))
+        code = code_key(*_ATTACK_CODE, *(_AIMED_AT if aimed else ()))
         key = key_of(recipe.model_dump(exclude_defaults=True), knowledge, code, clean, target, seed)
         return load_picture(self._cache.remember(key, make))
 
