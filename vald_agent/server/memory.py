@@ -3,6 +3,7 @@
 import asyncio
 import ctypes
 import gc
+import os
 import platform
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -16,6 +17,14 @@ def share_heaps() -> None:
     """glibc gives threads heaps of their own, and each grows to the largest photo it has met."""
     if _glibc:
         _glibc.mallopt(_M_ARENA_MAX, 2)
+
+
+def share_kernels() -> None:
+    """PyTorch compiles CPU kernels for each size of picture, and each thread keeps 1,024 of them.
+
+    oneDNN keeps as many again for all threads together, which is enough.
+    """
+    os.environ.setdefault("LRU_CACHE_CAPACITY", "16")
 
 
 @asynccontextmanager

@@ -14,7 +14,7 @@ from vald_agent.models.protocols import user_turn
 from vald_agent.server.access import is_loopback
 from vald_agent.server.app import create_app
 from vald_agent.server.audit import picture_log
-from vald_agent.server.memory import share_heaps
+from vald_agent.server.memory import share_heaps, share_kernels
 from vald_agent.server.scheduler import Scheduler
 from vald_agent.vald import Vald
 
@@ -24,6 +24,7 @@ def serve(config: Config, host: str, port: int) -> None:
     if not is_loopback(host) and not config.server_api_key:
         raise ConfigError(f"Listening on {host} needs an API key: set VALD_SERVER_API_KEY.")
     share_heaps()
+    share_kernels()
     if config.upstream:  # Pictures are checked as for any hosted model, and no VLM is loaded.
         config = config.replace(vlm="upstream")
     local = Scheduler(load_local_vlm(config)) if is_local(config.vlm) else None
