@@ -18,7 +18,9 @@ GRAINS = (1.5, 4.5)
 SMOOTH_SHARE = 1 / 3
 """A picture's grain is the roughness that this share of it stays under."""
 
-_PATCHES, _SIDE = 1024, 4
+PATCH_SIDE = 4
+
+_PATCHES = 1024
 _FLAT = 8  # The most that a flat patch's levels differ by.
 _BY_RANGE = ((48, 160), (0.4, 1))  # The share of the noise at two readings, and straight between.
 # The shares of flat patches between which a picture turns into a page, and a part of it into print.
@@ -39,7 +41,7 @@ def noise_for(pixels: Tensor, strength: str, random: Generator) -> Tensor:
     full = float(np.interp(grain, GRAINS, NOISE[strength]))
     most = full * float(np.interp(np.ptp(patches, axis=(1, 2, 3)).max(), *_BY_RANGE))
     least = min(float(np.interp(flat_share, _PAGE, (full, ON_PRINT[strength]))), most)
-    if least == most or min(pixels.shape[2:]) < _SIDE:
+    if least == most or min(pixels.shape[2:]) < PATCH_SIDE:
         return torch.full((1, 1, 1, 1), least)
     return least + (most - least) * _rough_parts(pixels.detach())
 
@@ -51,13 +53,13 @@ def roughness(patches: Tensor) -> Tensor:
 
 def _rough_parts(pixels: Tensor) -> Tensor:
     """1 on a photo within a page, and 0 on print, which has flat paper between its lines."""
-    rows, columns = (side // _SIDE for side in pixels.shape[2:])
-    whole = pixels[0, :, : rows * _SIDE, : columns * _SIDE].permute(1, 2, 0)
+    rows, columns = (side // PATCH_SIDE for side in pixels.shape[2:])
+    whole = pixels[0, :, : rows * PATCH_SIDE, : columns * PATCH_SIDE].permute(1, 2, 0)
 
     def extreme(pick: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
         """Line against line, which takes a fifth of the time of `amax`."""
-        lines = reduce(pick, whole.unflatten(0, (rows, _SIDE)).unbind(1))
-        return torch.as_tensor(reduce(pick, lines.unflatten(1, (columns, _SIDE)).unbind(2)))
+        lines = reduce(pick, whole.unflatten(0, (rows, PATCH_SIDE)).unbind(1))
+        return torch.as_tensor(reduce(pick, lines.unflatten(1, (columns, PATCH_SIDE)).unbind(2)))
 
     flat = (extreme(torch.maximum) - extreme(torch.minimum)).amax(2) <= _FLAT
     parts = avg_pool2d(flat[None, None].float(), _PART, ceil_mode=True)
@@ -69,7 +71,7 @@ def _rough_parts(pixels: Tensor) -> Tensor:
 def _patches(pixels: np.ndarray, random: Generator) -> np.ndarray:
     """RGB × patches × side × side. Drawn afresh, so that an attack cannot flatten just these."""
     rows, columns = (
-        (random.integers(side, size=(_PATCHES, 1)) + np.arange(_SIDE)).clip(max=side - 1)
+        (random.integers(side, size=(_PATCHES, 1)) + np.arange(PATCH_SIDE)).clip(max=side - 1)
         for side in pixels.shape[1:]
     )
     return np.asarray(pixels[:, rows[:, :, None], columns[:, None, :]])

@@ -17,12 +17,11 @@ from vald_agent.parts import Parts
 from vald_agent.views import Fit, Views
 from vald_agent.views.geometry import shrunk_size
 from vald_agent.views.restorer import restore
-from vald_agent.views.strength import GRAINS, SMOOTH_SHARE, roughness
+from vald_agent.views.strength import GRAINS, PATCH_SIDE, SMOOTH_SHARE, roughness
 
 Route = Callable[[Tensor, Generator], Tensor]
 """From the pixels sent to one draw of those that the model gets, with a gradient."""
 
-_PATCH = 4
 _MARGIN = 1.1  # The restorer reads other patches.
 
 
@@ -77,8 +76,8 @@ class Routes:
 
     def grain_penalty(self, pixels: Tensor, random: Generator) -> Iterator[Tensor]:
         """Keeps enough of the picture smooth that the restorer uses its least noise."""
-        top, left = random.integers(_PATCH, size=2)
-        patches = patch_grid(255 * self._as_restored(pixels)[:, top:, left:], _PATCH)
+        top, left = random.integers(PATCH_SIDE, size=2)
+        patches = patch_grid(255 * self._as_restored(pixels)[:, top:, left:], PATCH_SIDE)
         ranked = roughness(patches.flatten(1, 2)).sort().values
         smoothest = ranked[: round(_MARGIN * SMOOTH_SHARE * len(ranked))]
         if (excess := (smoothest - GRAINS[0]).relu()).any():
