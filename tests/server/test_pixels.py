@@ -48,6 +48,21 @@ def test_a_request_gets_no_pixels_that_another_holds(gateway, path, body):
     assert status("/v1/scan", {"images": [data_url(LARGE)]}) == 200
 
 
+def test_a_picture_from_an_earlier_turn_needs_room_too(gateway):
+    detector, body = HoldsTheFirst(), about(LARGE)
+    url = gateway(detector=detector, max_pixels=1_600_000, deadline=4, max_side=64)
+    body["messages"] += [{"role": "assistant", "content": "Black."}, *about()["messages"]]
+    detector.busy.set()
+    alone = httpx2.post(url + CHAT, json=body, timeout=60)
+    detector.busy.clear()
+    with ThreadPoolExecutor() as pool:
+        pool.submit(httpx2.post, f"{url}/v1/scan", json={"images": [data_url(LARGE)]}, timeout=60)
+        assert detector.busy.wait(30)
+        crowded = httpx2.post(url + CHAT, json=body, timeout=60)
+        detector.release.set()
+    assert (alone.status_code, crowded.status_code) == (200, 429)
+
+
 def test_requests_that_wait_for_pixels_keep_no_core_from_a_vote(gateway, monkeypatch):
     monkeypatch.setattr("os.cpu_count", lambda: 1)
     url = gateway(max_pixels=500_000, deadline=30)

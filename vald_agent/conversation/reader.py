@@ -25,6 +25,7 @@ Decode = Callable[[], list[Given]]
 
 class _Seen(NamedTuple):
     sha256: str
+    pixels: int
     fetched: bytes | None
 
 
@@ -55,6 +56,8 @@ class Reader:
         if isinstance(known, str):
             raise ImageError(known)
         if known:
+            held = known.pages if isinstance(known, Pdf) else [known]
+            budget.may_decode(max(each.pixels for each in held))
             return lambda: self._deferred(attachment, known, reading)
         budget.check(name)  # Once it is spent, nothing more is fetched.
         with self._remembering_failure(key.digest()):
@@ -64,12 +67,12 @@ class Reader:
                 budget.spend(pdf, name)
                 self._recent.put(key.digest(), pdf, len(content))
                 return lambda: self._deferred(attachment, pdf, reading)
-            budget.spend(content, name)
+            pixels = budget.spend(content, name)
 
         def decode() -> list[Given]:
             with self._remembering_failure(key.digest()):
                 given = holding_pixels(content)
-            seen = _Seen(given.sha256, content if is_address(value) else None)
+            seen = _Seen(given.sha256, pixels, content if is_address(value) else None)
             self._recent.put(key.digest(), seen, len(seen.fetched or b""))
             return [given] if new else self._deferred(attachment, seen, reading)
 

@@ -18,7 +18,8 @@ class Budget:
     largest: int = 0
     file_bytes: int = 0
 
-    def spend(self, file: bytes | Pdf, name: str) -> None:
+    def spend(self, file: bytes | Pdf, name: str) -> int:
+        """Gives the file's pixels."""
         if isinstance(file, Pdf):
             pixels, size = sum(page.pixels for page in file.pages), len(file.pages[0].content)
         else:
@@ -26,9 +27,14 @@ class Budget:
             refuse_huge(header, name, self.max_pixels)
             pixels, size = math.prod(header.size), len(file)
         counted = max(pixels, min(_LEAST_PIXELS, self.max_pixels))
-        self.pixels, self.largest = self.pixels + counted, max(self.largest, counted)
-        self.file_bytes += size
+        self.pixels, self.file_bytes = self.pixels + counted, self.file_bytes + size
+        self.may_decode(counted)
         self.check(name)
+        return pixels
+
+    def may_decode(self, pixels: int) -> None:
+        """A file that an earlier request paid for costs nothing, but still needs room."""
+        self.largest = max(self.largest, pixels)
 
     def check(self, name: str) -> None:
         for spent, limit, unit, setting in (
