@@ -6,6 +6,7 @@ import torch
 from vald_agent.evaluation.samples import sample
 from vald_agent.hardware import choose_hardware
 from vald_agent.models.eight_bit import EightBit, EightBitLinear
+from vald_agent.models.few_rows import speed_up_decoding
 from vald_agent.views import Views
 
 pytestmark = pytest.mark.skipif(
@@ -32,6 +33,13 @@ def test_the_exact_layers_are_back_after_a_failure():
         assert isinstance(encoder[0], EightBitLinear)
         raise MemoryError
     assert encoder[0] is layer
+
+
+def test_layers_that_were_sped_up_for_decoding_are_rounded_too():
+    encoder = torch.nn.Sequential(torch.nn.Linear(256, 256))
+    speed_up_decoding(encoder.requires_grad_(False))
+    with EightBit(encoder).in_place():
+        assert isinstance(encoder[0], EightBitLinear)
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from vald_agent.hardware import choose_hardware
-from vald_agent.models.linears import has_onednn_kernels, linear_layers
+from vald_agent.models.linears import has_onednn_kernels
 
 _ZERO = 128
 _LARGEST_INPUT = 126  # So that rounding in bfloat16 cannot pass 127.
@@ -44,8 +44,13 @@ class EightBitLinear(nn.Module):
 class EightBit:
     def __init__(self, encoder: nn.Module) -> None:
         self._encoder = encoder
-        layers = linear_layers(encoder) if has_onednn_kernels() else {}
-        self._exact = {name: layer for name, layer in layers.items() if _gains(layer.weight)}
+        suited = has_onednn_kernels()
+        # Subclasses too: in float32, each layer is a FewRowsLinear by now.
+        self._exact = {
+            name: layer
+            for name, layer in encoder.named_modules()
+            if suited and isinstance(layer, nn.Linear) and _gains(layer.weight)
+        }
         self._rounded = {name: EightBitLinear(layer) for name, layer in self._exact.items()}
 
     @contextmanager
